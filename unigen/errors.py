@@ -1,0 +1,17 @@
+"""The one exception that means "the user can fix this"."""
+
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """A mistake in options or data. The command prints the message alone and exits with status 2."""
+
+
+def unknown_name(what: str, name: str, known: Iterable[str]) -> UserError:
+    """The error for a misspelt name: it offers the nearest one, or else lists them all."""
+    from difflib import get_close_matches
+
+    choices = sorted(known)
+    if nearest := get_close_matches(name, choices, n=1):
+        return UserError(f"unknown {what} {name!r}; did you mean {nearest[0]!r}?")
+    return UserError(f"unknown {what} {name!r}; the choices are: {', '.join(choices) or 'none'}")

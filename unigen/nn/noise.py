@@ -1,0 +1,31 @@
+"""Random numbers that belong to a row, whichever batch or process the row lands in."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+
+def _scramble(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """SplitMix64's output function."""
+    words = words + np.uint64(0x9E3779B97F4A7C15)
+    words = (words ^ (words >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    words = (words ^ (words >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return words ^ (words >> np.uint64(31))
+
+
+class Noise:
+    """A seeded generator whose values depend on (seed, step, row, draw, column), and not on padding."""
+
+    def __init__(self, seed: int, step: int, rows: Sequence[int], device: torch.device | str = "cpu") -> None:
+        base = _scramble(_scramble(np.array([seed], np.uint64)) + np.uint64(step))
+        self.keys = _scramble(base + np.asarray(rows, np.uint64))  # (batch,)
+        self.device = device
+
+    def uniform(self, columns: int) -> Tensor:
+        """(batch, columns) floats in [0, 1), new at each call."""
+        self.keys = _scramble(self.keys)
+        words = _scramble(self.keys[:, None] ^ _scramble(np.arange(columns, dtype=np.uint64)))
+        return torch.from_numpy((words >> np.uint64(40)).astype(np.float32) / 2**24).to(self.device)

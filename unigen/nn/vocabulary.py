@@ -1,0 +1,30 @@
+"""Token ids to vectors and back, through one shared matrix."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+
+FORBIDDEN = -1e4  # a logit that never wins, and stays finite in half precision
+
+
+class Embedding(nn.Embedding):
+    def __init__(self, tokens: int, width: int) -> None:
+        super().__init__(tokens, width)
+        nn.init.normal_(self.weight, std=width**-0.5)
+
+    def forward(self, ids: Tensor) -> Tensor:
+        scale: float = self.embedding_dim**0.5
+        return super().forward(ids) * scale
+
+
+class OutputLayer(nn.Linear):
+    """Logits from an embedding's matrix. A fixed bias rules out the ids that this layer may not write."""
+
+    def __init__(self, embedding: Embedding, forbidden: Iterable[int]) -> None:
+        super().__init__(embedding.embedding_dim, embedding.num_embeddings, device="meta")
+        self.weight = embedding.weight  # type: ignore[assignment]
+        bias = torch.zeros(embedding.num_embeddings)
+        bias[list(forbidden)] = FORBIDDEN
+        del self.bias
+        self.register_buffer("bias", bias, persistent=False)
