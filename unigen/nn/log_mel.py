@@ -1,0 +1,113 @@
+"""From audio samples to the 25 vectors a second that an encoder reads."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torchaudio.functional import melscale_fbanks  # type: ignore[import-untyped]
+
+from unigen.nn.augment import FRAMES_PER_SECOND, Augmentation, hide, stretch
+from unigen.nn.layers import within
+from unigen.nn.noise import Noise
+
+FLOOR = 1e-5  # of a clip's mean mel power: what is quieter counts as silence, whatever the gain
+SPREAD = 3.0  # roughly the standard deviation of log-mel speech
+
+
+def _divide_up[Count: (int, Tensor)](count: Count, divisor: int) -> Count:
+    return (count + divisor - 1) // divisor
+
+
+def _mean_over_time(values: Tensor, lengths: Tensor) -> Tensor:
+    """(batch, 1, bins). A running sum adds in one order however long the padding is, unlike `sum`."""
+    last = (lengths - 1)[:, None, None].expand(-1, 1, values.shape[2])
+    return values.cumsum(1).gather(1, last) / lengths[:, None, None]
+
+
+class LogMel(nn.Module):
+    """Log-mel frames of 20 ms, every 10 ms, relative to each clip's loudness."""
+
+    window: Tensor
+    fourier: Tensor
+    filters: Tensor
+
+    def __init__(self, sample_rate: int, bins: int) -> None:
+        super().__init__()
+        self.hop = sample_rate // FRAMES_PER_SECOND
+        window = torch.hann_window(2 * self.hop)
+        fourier = torch.fft.rfft(torch.diag(window.double()))  # (window, frequencies)
+        filters = melscale_fbanks(self.hop + 1, 20.0, sample_rate / 2, bins, sample_rate)
+        self.register_buffer("window", window, persistent=False)
+        self.register_buffer("fourier", torch.cat([fourier.real, fourier.imag], 1).float(), persistent=False)
+        self.register_buffer("filters", filters, persistent=False)
+
+    def frames(self, lengths: Tensor) -> Tensor:
+        # A window reads two whole hops, so that only a clip shorter than one window meets its padding.
+        return (lengths // self.hop - 1).clamp(min=1)
+
+    def forward(self, samples: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """Return (batch, frames, bins) and each row's number of frames."""
+        batch, count = samples.shape[0], samples.shape[1] // self.hop
+        hops = samples[:, : count * self.hop].reshape(batch, count, self.hop)
+        mel = self._power(torch.cat([hops[:, :-1], hops[:, 1:]], 2)) @ self.filters
+        frames = self.frames(lengths)
+        loudness = _mean_over_time(mel.mean(2, keepdim=True), frames).clamp(min=1e-20)
+        return torch.log(mel / loudness + FLOOR), frames
+
+    def _power(self, windows: Tensor) -> Tensor:
+        if torch.compiler.is_exporting():  # ONNX Runtime multiplies much faster than it transforms
+            parts = windows @ self.fourier
+            real, imaginary = (parts * parts).chunk(2, dim=2)
+            return real + imaginary
+        squares = torch.view_as_real(torch.fft.rfft(windows * self.window)).square()
+        return squares[..., 0] + squares[..., 1]
+
+
+class Subsampling(nn.Module):
+    """Two narrow convolutions that each halve time and frequency, then a projection."""
+
+    def __init__(self, bins: int, width: int, channels: int = 32) -> None:
+        super().__init__()
+        self.convolutions = nn.ModuleList(
+            nn.Conv2d(inputs, channels, 3, stride=2, padding=1) for inputs in (1, channels)
+        )
+        self.project = nn.Linear(channels * _divide_up(bins, 4), width)
+        self.norm = nn.LayerNorm(width)
+
+    def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        maps = features[..., None].permute(0, 3, 1, 2)  # (batch, channels, frames, bins), channels last
+        for convolution in self.convolutions:
+            maps = F.relu(convolution(maps * within(lengths, maps.shape[2])[:, None, :, None]))
+            lengths = _divide_up(lengths, 2)
+        return self.norm(self.project(maps.permute(0, 2, 3, 1).flatten(2))), lengths
+
+
+class AudioFrontEnd(nn.Module):
+    """Log-mel features, centred by utterance, augmented in training and subsampled four times."""
+
+    def __init__(
+        self, width: int, *, sample_rate: int = 16000, mel_bins: int = 64, augmentation: Augmentation
+    ) -> None:
+        super().__init__()
+        self.log_mel = LogMel(sample_rate, mel_bins)
+        self.augmentation = augmentation
+        self.subsampling = Subsampling(mel_bins, width)
+
+    def frames(self, lengths: Tensor) -> Tensor:
+        """The number of states, at least one, that clips of so many samples give without augmentation."""
+        return _divide_up(self.log_mel.frames(lengths), 4)
+
+    def features(self, samples: Tensor, lengths: Tensor, noise: Noise | None = None) -> tuple[Tensor, Tensor]:
+        """Return centred log-mel frames (batch, frames, bins) and their lengths."""
+        features, frames = self.log_mel(samples, lengths)
+        features = (features - _mean_over_time(features, frames)) / SPREAD
+        if noise is not None:
+            features, frames = stretch(features, frames, self.augmentation, noise)
+            features = hide(features, frames, self.augmentation, noise)
+        return features, frames
+
+    def forward(self, samples: Tensor, lengths: Tensor, noise: Noise | None = None) -> tuple[Tensor, Tensor]:
+        """Turn zero-padded samples (batch, n >= 1600) into states (batch, frames, width) and lengths."""
+        with torch.autocast(samples.device.type, enabled=False):  # bf16 would drown the quiet bins
+            features, frames = self.features(samples, lengths, noise)
+        states, frames = self.subsampling(features, frames)
+        return states, frames
