@@ -1,0 +1,26 @@
+"""Cross-entropy with label smoothing over the ids that an output layer may write."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from unigen.losses.log_softmax import log_softmax_at
+from unigen.nn.vocabulary import OutputLayer
+
+
+def cross_entropy(
+    states: Tensor,  # (n, width)
+    output: OutputLayer,
+    targets: Tensor,  # (n,)
+    *,
+    smoothing: float = 0.0,
+) -> Tensor:
+    """The sum over the n positions, in at least fp32."""
+    loss = -log_softmax_at(states, output, targets[:, None]).sum()
+    if not smoothing:
+        return loss
+    # Smoothing adds the target's logit less the mean allowed logit, and both are linear in the weights.
+    with torch.autocast(states.device.type, enabled=False):
+        allowed = (output.bias == 0).to(output.weight.dtype)  # (vocabulary,)
+        margins = F.embedding(targets, output.weight) - (allowed / allowed.sum()) @ output.weight
+        return loss + smoothing * (states * margins).sum(dtype=loss.dtype)
