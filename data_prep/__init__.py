@@ -1,0 +1,1 @@
+"""Readers for published corpora, and the synthetic demo corpora."""

@@ -1,0 +1,68 @@
+"""Turn the paths that a user gives into records, whatever the format."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from unigen.data.arrow import read_hub, read_parquet
+from unigen.data.delimited import read_delimited
+from unigen.data.headers import Wanted
+from unigen.data.json_rows import read_json
+from unigen.data.lines import display_name, read_aligned
+from unigen.data.records import Columns, Record
+from unigen.errors import UserError
+
+_TABLE_SUFFIXES = {".tsv", ".csv", ".json", ".jsonl", ".ndjson", ".parquet"}
+_SPREADSHEET_SUFFIXES = {".xlsx", ".xls", ".ods", ".numbers"}
+
+
+def read_records(paths: Sequence[str], columns: Columns, chosen: Sequence[str] = ()) -> Sequence[Record]:
+    """Read one table, or one line-aligned file for each column. Records have the keys of `columns`.
+
+    `chosen` gives the user's header name for each column, in place of the usual ones.
+    """
+    wanted = Wanted(columns, chosen)
+    if len(paths) == 1 and (len(wanted) > 1 or chosen or _is_table(paths[0])):
+        return _read_table(paths[0], wanted)
+    return _read_line_aligned(paths, wanted)
+
+
+def _suffix(path: str) -> str:
+    return Path(path.lower().removesuffix(".gz")).suffix
+
+
+def _is_table(path: str) -> bool:
+    return path.startswith("hf:") or _suffix(path) in _TABLE_SUFFIXES | _SPREADSHEET_SUFFIXES
+
+
+def _read_table(path: str, wanted: Wanted) -> Sequence[Record]:
+    if path.startswith("hf:"):
+        return read_hub(path, wanted)
+    match suffix := _suffix(path):
+        case ".parquet":
+            return read_parquet(path, wanted)
+        case ".json" | ".jsonl" | ".ndjson":
+            return read_json(path, wanted, by_line=suffix != ".json")
+        case ".csv":
+            return read_delimited(path, wanted, delimiters=",;\t")
+        case ".tsv":
+            return read_delimited(path, wanted, delimiters="\t,;")
+        case _ if suffix in _SPREADSHEET_SUFFIXES:
+            raise UserError(f"{path}: spreadsheets are not read; save the sheet as CSV in UTF-8")
+        case _:  # in a file of any other name, commas are more likely to be prose
+            return read_delimited(path, wanted, delimiters="\t")
+
+
+def _read_line_aligned(paths: Sequence[str], wanted: Wanted) -> list[Record]:
+    expected = f"give one table, or one plain text file for each of {wanted.describe()}"
+    if len(paths) != len(wanted):
+        raise UserError(f"{len(paths)} files were given ({', '.join(paths)}); {expected}")
+    if table := next(filter(_is_table, paths), None):
+        raise UserError(f"{table} is a table, but is in a list of files; {expected}")
+    if wanted.chosen:
+        raise UserError("data.columns names the columns of a table, and line-aligned files have no header")
+    # The first file holds the source, which is the field that can be a relative path.
+    name, folder = display_name(paths[0]), Path(paths[0]).parent
+    return [
+        Record(dict(zip(wanted.columns, row, strict=True)), f"{name}:{number}", folder)
+        for number, row in enumerate(read_aligned(paths), 1)
+    ]

@@ -1,0 +1,81 @@
+"""UTF-8 text files, line by line. Only a newline ends a line, so N lines always give N items."""
+
+import gzip
+import io
+import sys
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from unigen.errors import UserError
+
+MAX_LINE_BYTES = 1_000_000
+
+
+def read_lines(path: str | Path) -> Iterator[str]:
+    """Yield the lines of a file, a `.gz` file or standard input (`-`), without their endings."""
+    with _open(path) as stream:
+        number = 0
+        # A bounded read refuses a huge line without holding it; the 2 leaves room for "\r\n".
+        while raw := stream.readline(MAX_LINE_BYTES + 2):
+            number += 1
+            raw = raw.removesuffix(b"\n").removesuffix(b"\r")
+            if len(raw) > MAX_LINE_BYTES:
+                raise UserError(
+                    f"{display_name(path)}:{number}: the line is over the limit of {MAX_LINE_BYTES:,} bytes"
+                )
+            yield _decode(raw, path, number)
+
+
+def read_text(path: str | Path) -> str:
+    """A whole file, for formats such as JSON in which a line can have any length."""
+    with _open(path) as stream:
+        return _decode(stream.read(), path, 1)
+
+
+def read_aligned(paths: Sequence[str | Path]) -> list[tuple[str, ...]]:
+    """Line n of every file, for each n."""
+    if sum(str(path) == "-" for path in paths) > 1:
+        raise UserError("standard input ('-') can stand for only one of the files")
+    files = [list(read_lines(path)) for path in paths]
+    for path, lines in zip(paths, files, strict=True):
+        if len(lines) != len(files[0]):
+            raise UserError(
+                f"line-aligned files must have the same number of lines, but {display_name(paths[0])} "
+                f"has {len(files[0])} and {display_name(path)} has {len(lines)}"
+            )
+    return list(zip(*files, strict=True))
+
+
+def display_name(path: str | Path) -> str:
+    """What messages call the file."""
+    return "<stdin>" if str(path) == "-" else str(path)
+
+
+@contextmanager
+def _open(path: str | Path) -> Iterator[BinaryIO | io.BufferedIOBase]:
+    try:
+        if str(path) == "-":
+            yield sys.stdin.buffer
+        else:
+            with gzip.open(path) if str(path).lower().endswith(".gz") else Path(path).open("rb") as stream:
+                yield stream
+    except FileNotFoundError:
+        raise UserError(f"{path}: no such file") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UserError(f"{path}: not a complete gzip file ({error})") from None
+    except OSError as error:
+        raise UserError(f"{display_name(path)}: cannot be read: {error.strerror or error}") from None
+
+
+def _decode(raw: bytes, path: str | Path, first_line: int) -> str:
+    try:
+        return raw.decode("utf-8-sig" if first_line == 1 else "utf-8")
+    except UnicodeDecodeError as error:
+        line = first_line + error.object.count(b"\n", 0, error.start)
+        raise UserError(
+            f"{display_name(path)}:{line}: not valid UTF-8 (byte 0x{error.object[error.start]:02x}); "
+            "save the file as UTF-8 text"
+        ) from None

@@ -1,0 +1,53 @@
+"""One row of a user's data, which remembers where it came from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from unigen.errors import UserError
+
+type Columns = Mapping[str, tuple[str, ...]]
+"""Each field that a task needs, in order, with the other header names accepted for it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """Named values as a file gave them. The accessors check them, and their errors name the origin."""
+
+    fields: Mapping[str, Any]
+    origin: str
+    """File and line, such as `train.tsv:12`."""
+    folder: Path = Path()
+    """Relative paths start here."""
+
+    def text(self, name: str) -> str:
+        """The field as text, unchanged."""
+        value = self._value(name)
+        if isinstance(value, str):
+            return value
+        if type(value) is int:  # Parquet stores a column of digits as numbers
+            return str(value)
+        raise UserError(f"{self.origin}: {name!r} must be text, but is of type {type(value).__name__}")
+
+    def path(self, name: str) -> Path:
+        """The file that the field names. It need not exist."""
+        value = self._value(name)
+        if isinstance(value, Mapping):
+            value = value.get("path")
+        if not isinstance(value, str | Path) or not str(value).strip() or "\0" in str(value):
+            raise UserError(f"{self.origin}: {name!r} must be the path of a file, but is {value!r:.60}")
+        return self.folder / value
+
+    def media(self, name: str) -> Path | bytes:
+        """An encoded recording or image: its bytes where the table holds them, otherwise its path."""
+        value = self._value(name)
+        content = value.get("bytes") if isinstance(value, Mapping) else value
+        return content if isinstance(content, bytes) else self.path(name)
+
+    def _value(self, name: str) -> Any:
+        if name not in self.fields:
+            raise UserError(f"{self.origin}: no field {name!r}; the fields are: {', '.join(self.fields)}")
+        if (value := self.fields[name]) is None:
+            raise UserError(f"{self.origin}: {name!r} has no value (it is null)")
+        return value
