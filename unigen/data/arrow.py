@@ -46,7 +46,10 @@ class _ArrowRecords(Sequence[Record]):
         self._dataset = dataset.with_format("arrow")
         self._name, self._folder = name, folder
         places = list(_column_places(dataset.data.schema))
-        positions = wanted.positions([place[-1] for place in places], name)
+        header = [place[-1] for place in places]
+        if all(len(place) > 1 for place in places):
+            wanted.require_direction(header, name)
+        positions = wanted.positions(header, name)
         self._places = {field: places[at] for field, at in positions.items()}
 
     def __len__(self) -> int:

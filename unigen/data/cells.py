@@ -39,7 +39,11 @@ def _has_text(cells: Sequence[str]) -> bool:
 
 
 def _split_quoted(lines: Sequence[str], delimiter: str, name: str, start: int) -> list[Row]:
-    reader = csv.reader((line + "\n" for line in lines[start:]), delimiter=delimiter, strict=True)
+    # A table typed by hand has a space after each delimiter, from its first line on.
+    first = lines[start] if start < len(lines) else ""
+    spaced = first.count(f"{delimiter} ") == first.count(delimiter) > 0
+    ended = (line + "\n" for line in lines[start:])
+    reader = csv.reader(ended, delimiter=delimiter, skipinitialspace=spaced, strict=True)
     rows, line = [], start + 1
     try:
         for cells in reader:

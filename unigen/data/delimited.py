@@ -83,7 +83,6 @@ def _filled(cells: Sequence[str]) -> int:
 def _choose_delimiter(lines: Sequence[str], delimiters: str, fields: int, name: str) -> tuple[str, list[Row]]:
     """The delimiter that gives a proper table or, failing that, the one whose faults are worth reporting."""
     sample = [line for line in lines[:200] if line.strip()]
-    likeliest = max(delimiters, key=lambda delimiter: sum(delimiter in line for line in sample))
     # Tabs are rare in text, so they are never there by chance; one field needs no delimiter at all.
     if fields == 1 or (delimiters[0] == "\t" and any("\t" in line for line in sample)):
         return delimiters[0], split_rows(lines, delimiters[0], name)
@@ -99,7 +98,13 @@ def _choose_delimiter(lines: Sequence[str], delimiters: str, fields: int, name: 
         return "\t", tables["\t"]
     if len(tables) > 1:
         raise UserError(f"{name}:1: commas and semicolons could both separate the columns; add a header")
-    return tables.popitem() if tables else (likeliest, split_rows(lines, likeliest, name))
+    if tables:
+        return tables.popitem()
+    common = (
+        delimiter for delimiter in delimiters if 2 * sum(delimiter in line for line in sample) > len(sample)
+    )
+    likeliest = next(common, delimiters[0])
+    return likeliest, split_rows(lines, likeliest, name)
 
 
 def _square(rows: Sequence[Row], delimiter: str, fields: int, name: str) -> list[Row]:

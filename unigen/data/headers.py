@@ -55,6 +55,13 @@ class Wanted:
         spare = (position for position in range(len(header)) if position not in found.values())
         return {field: found[field] if field in found else next(spare) for field in self.columns}
 
+    def require_direction(self, languages: Sequence[str], origin: str) -> None:
+        """A `translation` column lists its languages alphabetically, so their order means nothing."""
+        if not self.chosen and len(self.named(languages)) < len(self):
+            raise UserError(
+                f"{origin}: say which language is the source, as in data.columns=[{','.join(languages[:2])}]"
+            )
+
     def _missing(self, field: str, header: Sequence[str], origin: str) -> UserError:
         present = ", ".join(f"{name!r:.40}" for name in header)
         if self.chosen:

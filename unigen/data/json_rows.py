@@ -26,6 +26,8 @@ def read_json(path: str, wanted: Wanted, *, by_line: bool) -> list[Record]:
             row = _unnest_translation(value)
             if not keys:  # the first row is the header, so that a later one may order its keys differently
                 header = list(row)
+                if row is not value and len(value) == 1:
+                    wanted.require_direction(header, origin)
                 keys = {field: header[at] for field, at in wanted.positions(header, origin).items()}
             if missing := [key for key in keys.values() if key not in row]:
                 raise UserError(f"{origin}: no key {missing[0]!r}; the keys are: {', '.join(row) or 'none'}")
