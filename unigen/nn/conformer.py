@@ -37,11 +37,12 @@ class ConformerLayer(nn.Module):
         self.dropout = Dropout(size.dropout)
 
     def forward(self, states: Tensor, real: Tensor) -> Tensor:
-        states = states + 0.5 * self.dropout(self.first_feed_forward(states))
+        states = states.add(self.dropout(self.first_feed_forward(states)), alpha=0.5)
         states = states + self.dropout(self.attention(states, real[:, None])[0])
         states = states + self.dropout(self.convolution(states, real))
-        states = self.norm(states + 0.5 * self.dropout(self.last_feed_forward(states)))
-        return states
+        states = states.add(self.dropout(self.last_feed_forward(states)), alpha=0.5)
+        normalised: Tensor = self.norm(states)
+        return normalised
 
 
 class Conformer(nn.Module):
