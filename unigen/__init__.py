@@ -1,0 +1,16 @@
+"""Non-autoregressive generation. `unigen.load` opens a checkpoint; see `docs/architecture.md` for the rest."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from os import PathLike
+
+    from unigen.generator import Generator
+
+
+def load(checkpoint: str | PathLike[str], **options: Any) -> Generator:
+    """Open a checkpoint folder. `options` are those of `unigen generate`, such as `engine="torch"`,
+    `decoder="beam"` or `decoder={"iterations": 4}`."""
+    from unigen.loading import load_generator  # keeps `import unigen` instant
+
+    return load_generator(checkpoint, options)

@@ -1,10 +1,14 @@
-"""The one exception that means "the user can fix this"."""
+"""The exceptions that a user can fix."""
 
 from collections.abc import Iterable
 
 
 class UserError(Exception):
     """A mistake in options or data. The command prints the message alone and exits with status 2."""
+
+
+class RowTooLong(UserError):
+    """One row is past a stated limit; the others can go on without it."""
 
 
 def unknown_name(what: str, name: str, known: Iterable[str]) -> UserError:

@@ -1,0 +1,3 @@
+summary: Left to right, one token a pass; the baseline and the usual teacher.
+model.heads: {causal: {}}
+decoder: greedy

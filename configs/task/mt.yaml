@@ -1,0 +1,2 @@
+data: demo_mt
+model: glat_ctc

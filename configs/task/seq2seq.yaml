@@ -1,0 +1,2 @@
+data: demo_seq2seq
+model: glat_ctc

@@ -1,0 +1,27 @@
+"""What `input=` names: lines of text, or recordings."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from unigen.data.lines import display_name, read_lines
+from unigen.errors import UserError
+from unigen.generator import Generator
+
+RECORDINGS = {".wav", ".flac", ".opus", ".ogg", ".oga", ".mp3", ".aif", ".aiff", ".sph", ".m4a", ".aac"}
+
+
+def read_inputs(name: str, generator: Generator) -> Iterator[tuple[str, Any]]:
+    """Each input with its origin. A recording's path in a list starts from the list's folder."""
+    path, source = Path(name), generator.codecs.get("source")
+    hears = source is not None and source.kind == "audio"
+    if hears and path.is_dir():
+        files = sorted(file for file in path.rglob("*") if file.suffix.lower() in RECORDINGS)
+        if not files:
+            raise UserError(f"{name} holds no recordings")
+        yield from ((str(file), file) for file in files)
+    elif hears and path.suffix.lower() in RECORDINGS:
+        yield name, path
+    else:
+        for number, line in enumerate(read_lines(name), start=1):
+            yield f"{display_name(name)}:{number}", path.parent / line if hears and line.strip() else line

@@ -1,0 +1,70 @@
+"""`unigen train` and `unigen distill`."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from unigen.cli.arguments import parse, report
+from unigen.config import Options, to_yaml
+from unigen.console import note
+from unigen.errors import UserError
+from unigen.evaluation import evaluate
+from unigen.generator import Generator
+from unigen.loading import load_generator
+from unigen.timing import latencies, throughputs
+from unigen.training import run
+
+TIMED_ALONE = 200  # inputs
+
+
+def train(arguments: Sequence[str], *, needs_teacher: bool = False) -> int:
+    command = parse(arguments)
+    config = (plan := run.plan_run(command)).config
+    if needs_teacher and not config.teacher:
+        raise UserError("distill needs teacher=CHECKPOINT")
+    if config.dry_run:
+        print(to_yaml(plan.options), end="")
+        return 0
+    try:
+        result = run.train(command)
+    except run.Paused as pause:
+        note(f"Paused. To go on, run the same command with: out={shlex.quote(str(pause.folder))} resume=true")
+        return 0 if pause.on_request else 130
+
+    def load(folder: Path) -> Generator:
+        return load_generator(folder, {"threads": config.threads, "device": str(result.device)})
+
+    generator = load(result.folder)  # builds the engine, so that the first `generate` is quick
+    if result.teacher:
+        print(f"On the {len(result.valid)} validation rows:")
+        report(_compare({"teacher": load(result.teacher), "student": generator}, result), "text")
+    else:
+        final = evaluate(generator, result.valid)
+        print(
+            f"On the {len(result.valid)} validation rows ({generator.engine.description}):\n{final.samples(5)}"
+        )
+        report(final.scores, "text")
+    note(f"Use it with: unigen generate checkpoint={shlex.quote(str(result.folder))} input=FILE")
+    return 0
+
+
+def distill(arguments: Sequence[str]) -> int:
+    return train(arguments, needs_teacher=True)
+
+
+def _compare(generators: dict[str, Generator], result: run.Result) -> list[Options]:
+    examples = [row.example for row in result.valid]
+    systems = {name: lambda rows, own=own: list(own.stream(rows)) for name, own in generators.items()}
+    alone, batched = latencies(systems, examples[:TIMED_ALONE]), throughputs(systems, examples, rounds=1)
+    rows = []
+    for name, generator in generators.items():
+        scores, outputs, _ = evaluate(generator, result.valid)
+        speed = {
+            "passes": sum(output.passes for output in outputs) / len(outputs),
+            "p50_ms": alone[name]["p50_ms"],
+            "inputs_per_second": batched[name],
+        }
+        rows.append(
+            {"": name} | {key: value for key, value in scores.items() if isinstance(value, float)} | speed
+        )
+    return rows

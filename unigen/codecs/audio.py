@@ -1,0 +1,72 @@
+"""Recordings to mono samples at one rate. Features are the model's first stage, not the codec's job."""
+
+import io
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unigen.codecs.base import Codec
+from unigen.errors import RowTooLong, UserError
+
+SILENCE = 2**-15  # one step of 16-bit audio
+
+
+class AudioCodec(Codec):
+    """Takes a path, a file's bytes, or `(samples, rate)` with float samples shaped (time[, channels])."""
+
+    kind = "audio"
+
+    def __init__(self, rate: int, max_seconds: float) -> None:
+        self.rate = rate
+        self.max_seconds = max_seconds
+        self.min_width = rate // 10
+        self.values_per_token = rate // 25  # the encoder runs at 25 frames a second
+
+    def encode(self, value: Any) -> NDArray[np.float32]:
+        samples, rate = value if isinstance(value, tuple) else self._read(value)
+        samples = np.asarray(samples, np.float32)
+        self._check_length(len(samples) / rate)
+        if samples.ndim == 2:
+            samples = samples.mean(axis=1) if samples.shape[1] > 1 else samples[:, 0]
+        peak = np.abs(samples).max(initial=0)
+        if not np.isfinite(peak):
+            raise UserError("the recording holds samples that are not numbers")
+        if peak <= SILENCE:
+            return np.zeros(0, np.float32)
+        if rate != self.rate:
+            import soxr
+
+            samples = soxr.resample(samples, rate, self.rate)
+        return np.asarray(samples)
+
+    def _read(self, value: Any) -> tuple[NDArray[Any], int]:
+        import soundfile
+
+        if not isinstance(value, str | bytes | PathLike):
+            raise UserError(f"expected a recording's path or (samples, rate), not {type(value).__name__}")
+        if isinstance(value, str) and not value.strip():
+            return np.zeros(0), self.rate
+        name = "the recording" if isinstance(value, bytes) else value
+        try:
+            source = io.BytesIO(value) if isinstance(value, bytes) else Path(value).open("rb")  # noqa: SIM115
+            with source, soundfile.SoundFile(source) as file:
+                self._check_length(file.frames / file.samplerate)  # before anything is decoded
+                return file.read(dtype="float32"), file.samplerate
+        except soundfile.LibsndfileError as error:
+            raise UserError(f"cannot read {name} as audio: {error.error_string}") from None
+        except (OSError, ValueError) as error:
+            raise UserError(f"cannot read {name}: {getattr(error, 'strerror', error)}") from None
+
+    def _check_length(self, seconds: float) -> None:
+        if seconds > self.max_seconds:
+            limit = f"task.max_seconds={self.max_seconds:g}"
+            raise RowTooLong(f"the recording lasts {seconds:.1f} s, more than {limit}; split it")
+
+    def decode(self, array: NDArray[Any]) -> tuple[NDArray[Any], int]:
+        return array, self.rate
+
+    def probe(self, tokens: int) -> NDArray[np.float32]:
+        return np.random.default_rng(0).normal(0, 0.1, tokens * self.values_per_token).astype(np.float32)

@@ -1,0 +1,95 @@
+"""Text to subword ids and back, without loss."""
+
+import io
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
+
+from unigen.codecs.base import TokenCodec
+from unigen.errors import RowTooLong, UserError
+
+FILE = "subwords.model"
+SPACE_MARK = "▁"  # SentencePiece writes spaces so, and would read a real one back as a space
+LONGEST_PIECE = 16  # characters
+MOST_LINES = 1_000_000  # a seeded sample of this many teaches the vocabulary as well as more would
+
+
+class TextCodec(TokenCodec):
+    """Byte-pair subwords with no normalisation. An unseen character is spelt in bytes, never unknown."""
+
+    def __init__(self, vocabulary_size: int, max_tokens: int) -> None:
+        self.vocabulary_size = vocabulary_size
+        self.max_tokens = max_tokens
+
+    def fit(self, values: Iterable[Any]) -> None:
+        lines = [line for line in values if line.strip()]
+        if not lines:
+            raise UserError("the training data holds no text to learn a vocabulary from")
+        if len(lines) > MOST_LINES:
+            lines = [lines[i] for i in np.random.default_rng(0).choice(len(lines), MOST_LINES, replace=False)]
+        model = io.BytesIO()
+        try:
+            SentencePieceTrainer.Train(
+                sentence_iterator=iter(lines),
+                model_writer=model,
+                model_type="bpe",
+                vocab_size=self.vocabulary_size,
+                hard_vocab_limit=False,
+                byte_fallback=True,
+                normalization_rule_name="identity",
+                remove_extra_whitespaces=False,
+                max_sentencepiece_length=LONGEST_PIECE,
+                max_sentence_length=2**16,
+                pad_id=3,
+                control_symbols=["<mask>", "<blank>"],  # control symbols are never matched in text
+                num_threads=1,
+                minloglevel=2,
+            )
+        except (RuntimeError, ValueError) as error:
+            reason = str(error).rpartition("] ")[2]
+            raise UserError(f"cannot learn task.vocabulary_size={self.vocabulary_size}: {reason}") from None
+        self._open(model.getvalue())
+
+    def save(self, folder: Path) -> None:
+        (folder / FILE).write_bytes(self.pieces.serialized_model_proto())
+
+    def load(self, folder: Path) -> None:
+        self._open((folder / FILE).read_bytes())
+
+    def _open(self, model: bytes) -> None:
+        self.pieces = SentencePieceProcessor.from_proto(model)
+        self.size = len(self.pieces)
+        names = ("<pad>", "<unk>", "<s>", "</s>", "<mask>", "<blank>")
+        self.pad, self.unknown, self.start, self.end, self.mask, self.blank = map(
+            self.pieces.PieceToId, names
+        )
+        self.padding = self.pad
+
+    def encode(self, value: Any) -> NDArray[np.int64]:
+        if not isinstance(value, str):
+            raise UserError(f"expected text, not {type(value).__name__}")
+        if not value or value.isspace():
+            return np.zeros(0, np.int64)
+        if len(value) <= self.max_tokens * LONGEST_PIECE:
+            ids = self._spell(value) if SPACE_MARK in value else self.pieces.EncodeAsIds(value)
+            if len(ids) <= self.max_tokens:
+                return np.array(ids, np.int64)
+        raise RowTooLong(f"the text has more than task.max_tokens={self.max_tokens} tokens; split it")
+
+    def _spell(self, text: str) -> list[int]:
+        """Encode text that holds the space mark itself: it and the rest of its word go as bytes."""
+        first, *others = text.split(SPACE_MARK)
+        ids: list[int] = self.pieces.EncodeAsIds(first)
+        for other in others:
+            word, space, rest = other.partition(" ")
+            spelt = SPACE_MARK + word + (space if not rest else "")
+            ids += [self.pieces.PieceToId(f"<0x{byte:02X}>") for byte in spelt.encode()]
+            ids += self.pieces.EncodeAsIds(rest)  # its leading space comes back as the dummy prefix
+        return ids
+
+    def decode(self, array: NDArray[Any]) -> str:
+        return str(self.pieces.DecodeIds(array.tolist()))

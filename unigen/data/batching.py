@@ -1,0 +1,36 @@
+"""Grouping rows of similar length into batches of a bounded number of tokens."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from unigen.codecs.base import Codec
+from unigen.streams import Batch
+
+type Encoded = Mapping[str, NDArray[Any]]
+"""One row: an array for each stream."""
+
+
+def tokens_in(row: Encoded, codecs: Mapping[str, Codec]) -> int:
+    """What a row counts for in a batch: its longest stream."""
+    return max([1, *(-(-len(array) // codecs[name].values_per_token) for name, array in row.items())])
+
+
+def cut(order: Iterable[int], sizes: Sequence[int], max_tokens: int, max_rows: int = 0) -> list[list[int]]:
+    """Cut rows, in this order, into batches that hold at most `max_tokens` with padding, or one row."""
+    batches: list[list[int]] = []
+    widest = 0
+    for index in order:
+        widest = max(widest, sizes[index])
+        if not batches or widest * (len(batches[-1]) + 1) > max_tokens or len(batches[-1]) == max_rows:
+            batches.append([])
+            widest = sizes[index]
+        batches[-1].append(index)
+    return batches
+
+
+def collate(rows: Sequence[Encoded], numbers: Iterable[int], codecs: Mapping[str, Codec]) -> Batch:
+    return Batch(
+        {name: codecs[name].collate([row[name] for row in rows]) for name in rows[0]}, tuple(numbers)
+    )

@@ -1,0 +1,43 @@
+"""The Decoder interface: a search, written as stages and a loop around them.
+
+A stage is a module-level function `(model, *tensors) -> tuple of tensors` with no branch on the data. An
+engine runs it, or a compiled copy. The loop sees the engine's arrays, and uses only `engine.xp`, the Python
+array API. A decoder's module must not import PyTorch at the top; a stage may import it in its body.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from unigen.codecs.base import Codec
+from unigen.engine import Engine, Stage
+from unigen.streams import Array, Batch, Hypotheses, Stream
+
+type Trace = Callable[[Array, Stream], None]
+"""Called after each pass with the batch rows that took part, and their canvas."""
+
+
+class Decoder(ABC):
+    @dataclass(frozen=True, kw_only=True, slots=True)
+    class Config:
+        """A subclass's own `Config` becomes its `decoder.*` options."""
+
+    needs: ClassVar[tuple[str, ...]]
+    """The heads that a model must have for this search."""
+
+    stages: ClassVar[tuple[Stage, ...]]
+    """Every stage that `search` may run."""
+
+    def __init__(self, config: Any, codecs: Mapping[str, Codec]) -> None:
+        self.config = config
+        self.codecs = codecs
+
+    @abstractmethod
+    def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
+        """Decode a batch. A row's result must not depend on the other rows."""
+
+    def rehearse(self, engine: Engine, batch: Batch) -> None:
+        """Run every stage at least once, whatever the weights, with no axis of size 0 or 1 that can be
+        longer. A compiling engine learns the stages' inputs this way."""
+        self.search(engine, batch)

@@ -1,0 +1,78 @@
+"""The state of a cached left-to-right search, and the step of K tokens that extends it."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from unigen.decoders.selection import flatten, pack, pair_up, unpack
+from unigen.engine import Engine, Stage
+from unigen.streams import Array, Stream
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from unigen.model import Model
+
+
+def start(model: Model, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
+    head, memory = model.heads["causal"], model.encode(values, lengths)
+    return head.limits(memory), *pack(head.read(memory))
+
+
+def advance(model: Model, state: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
+    """For a step's stage: the logits (batch, K, vocabulary), and the arrays that the stage returns last."""
+    tokens, positions, visible, *arrays = state
+    split = len(arrays) // 2 + 1
+    context, past = unpack(arrays[:split]), pair_up(arrays[split:])
+    logits, cache = model.heads["causal"].step(tokens, positions, visible, context, past)
+    return logits, flatten(cache)
+
+
+class Cache:
+    """Rows may hold different numbers of positions: a forgotten entry stays in place, and is never seen."""
+
+    def __init__(self, engine: Engine, source: Stream) -> None:
+        self.engine = engine
+        self.limits, *self._context = engine.run(start, source.values, source.lengths)
+        """(batch,) the most tokens that each row may write."""
+        self._past = [array[:, :0] for array in self._context[1:]]  # each (batch, cached, width)
+        self._held = engine.full((self.limits.shape[0], 0), True)  # (batch, cached)
+
+    @property
+    def lengths(self) -> Array:
+        return self.engine.xp.count_nonzero(self._held, axis=1)
+
+    def step(
+        self,
+        stage: Stage,
+        tokens: Array,  # (batch, K)
+        *options: Array,
+        positions: Array | None = None,  # (batch, K); by default they follow each row's cache
+        among: Array | None = None,  # (K, K) bool, which new tokens see which; by default causal
+    ) -> Sequence[Array]:
+        """Run `stage(model, *options, *state)`, keep the longer cache, and return its other outputs."""
+        engine, xp = self.engine, self.engine.xp
+        rows, count = tokens.shape
+        if positions is None:
+            positions = self.lengths[:, None] + engine.arange(count)
+        self._held = xp.concat([self._held, engine.full((rows, count), True)], axis=1)
+        visible = self._held[:, None, :]
+        if count > 1:
+            visible = xp.repeat(visible, count, axis=1)
+            visible[:, :, -count:] = xp.tril(engine.full((count, count), True)) if among is None else among
+        outputs = engine.run(stage, *options, tokens, positions, visible, *self._context, *self._past)
+        split = len(outputs) - len(self._past)
+        self._past = list(outputs[split:])
+        return outputs[:split]
+
+    def keep(self, kept: Array) -> None:
+        """Roll back: of the last K positions, forget those where `kept` (batch, K) is False."""
+        xp = self.engine.xp
+        self._held[:, -kept.shape[1] :] &= kept
+        (used,) = xp.nonzero(xp.any(self._held, axis=0))
+        self._held, *self._past = (array[:, used] for array in (self._held, *self._past))
+
+    def select(self, rows: Array, *, same_sources: bool = False) -> None:
+        """Keep, repeat or reorder rows. `same_sources` promises that each takes the place of a sibling."""
+        self._held, *self._past = (array[rows] for array in (self._held, *self._past))
+        if not same_sources:
+            self.limits, *self._context = (array[rows] for array in (self.limits, *self._context))

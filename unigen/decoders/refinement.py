@@ -1,0 +1,103 @@
+"""The refinement loop: predict the masked tokens, mask the least confident again, repeat."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from unigen.decoder import Trace
+from unigen.decoders.selection import best_tokens, unpack
+from unigen.engine import Engine
+from unigen.streams import Array, Stream
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from unigen.model import Model
+
+
+@dataclass(slots=True)
+class Canvas:
+    tokens: Array  # (batch, time)
+    confidences: Array  # (batch, time)
+    lengths: Array  # (batch,)
+
+    def real(self, engine: Engine) -> Array:
+        return engine.arange(self.tokens.shape[1]) < self.lengths[:, None]
+
+    def scores(self, engine: Engine) -> Array:
+        """(batch,) the geometric mean of the confidences."""
+        xp = engine.xp
+        logs = xp.log(xp.where(self.real(engine), self.confidences, 1.0))
+        return xp.exp(xp.sum(logs, axis=1) / xp.where(self.lengths > 0, self.lengths, 1))
+
+
+def fill(
+    model: Model,
+    tokens: Tensor,  # (batch, time)
+    confidences: Tensor,  # (batch, time)
+    lengths: Tensor,  # (batch,)
+    masked: Tensor,  # (masks,) indices into the flattened canvas: only these reach the output layer
+    revisable: Tensor,  # (batch, time) bool, the positions that may be masked again
+    remask: Tensor,  # (batch,) how many of them to mask
+    *context: Tensor,
+) -> tuple[Tensor, Tensor]:
+    import torch
+
+    head = model.heads["masked"]
+    states = head.states(tokens, lengths, unpack(context))
+    ids, probabilities = best_tokens(head.output(states.flatten(0, 1).index_select(0, masked)))
+    tokens = tokens.flatten().scatter(0, masked, ids).view_as(tokens)
+    confidences = confidences.flatten().scatter(0, masked, probabilities).view_as(tokens)
+
+    # Ranks by counting, because engines break ties differently when they sort.
+    keys, places = confidences.where(revisable, 2.0), torch.arange(tokens.shape[1], device=tokens.device)
+    mine, theirs = keys[:, :, None], keys[:, None, :]
+    ranks = ((theirs < mine) | ((theirs == mine) & (places < places[:, None]))).sum(dim=2)
+    return tokens.where(ranks >= remask[:, None], head.codec.mask), confidences
+
+
+def refine(
+    engine: Engine,
+    canvas: Canvas,
+    context: Sequence[Array],
+    *,
+    mask: int,
+    masks_after: Callable[[int], Array],
+    revise: bool,
+    trace: Trace | None,
+) -> Array:
+    """Work on `canvas` in place until no mask is left, and return each row's number of passes.
+
+    `masks_after(n)` says how many masks each row has after pass n, and must reach zero. With `revise`, a token
+    from an earlier pass may be masked again; it keeps its old confidence until then.
+    """
+    xp = engine.xp
+    passes = engine.full(canvas.lengths.shape, 0)
+    rows, real = engine.arange(passes.shape[0]), canvas.real(engine)
+    tokens, confidences, lengths = canvas.tokens, canvas.confidences, canvas.lengths
+    done = 0
+    while True:
+        masked = (tokens == mask) & real
+        (active,) = xp.nonzero(xp.any(masked, axis=1))
+        if active.shape[0] < rows.shape[0]:  # finished rows leave the batch
+            canvas.tokens[rows], canvas.confidences[rows], passes[rows] = tokens, confidences, done
+            if active.shape[0] == 0:
+                return passes
+            rows, real, tokens, confidences, lengths, masked, *context = (
+                array[active] for array in (rows, real, tokens, confidences, lengths, masked, *context)
+            )
+        done += 1
+        (places,) = xp.nonzero(xp.reshape(masked, (-1,)))
+        revisable, remask = real if revise else masked, masks_after(done)[rows]
+        tokens, confidences = engine.run(
+            fill, tokens, confidences, lengths, places, revisable, remask, *context
+        )
+        if trace:
+            trace(rows, Stream("tokens", tokens, lengths))
+
+
+def rehearse_fill(engine: Engine, rows: int, context: Sequence[Array], mask: int) -> None:
+    shape = (rows, 7)
+    canvas = Canvas(engine.full(shape, mask), engine.full(shape, 0.0), engine.full((rows,), 7))
+    none = engine.full((rows,), 0)
+    refine(engine, canvas, context, mask=mask, masks_after=lambda _: none, revise=False, trace=None)

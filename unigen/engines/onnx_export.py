@@ -1,0 +1,59 @@
+"""Compiling a decoder's stages to ONNX graphs."""
+
+import logging
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from unigen.checkpoint import Checkpoint
+from unigen.decoder import Decoder
+from unigen.engine import Stage
+from unigen.engines.onnx_modules import fuse
+from unigen.engines.rehearsal import stage_inputs
+from unigen.model import Model
+from unigen.storage import replacing
+
+OPSET = 21
+
+
+class _Staged(nn.Module):
+    def __init__(self, model: Model, stage: Stage) -> None:
+        super().__init__()
+        self.model = model
+        self.stage = stage
+
+    def forward(self, inputs: list[Tensor]) -> Sequence[Tensor]:
+        return self.stage(self.model, *inputs)
+
+
+def export_stages(
+    checkpoint: Checkpoint, decoder: Decoder, files: Mapping[Stage, Path], bits: int | None
+) -> set[str]:
+    """Write each stage to its file, and return the names of the modules whose code shaped the graphs."""
+    model = checkpoint.model().requires_grad_(False)
+    examples = stage_inputs(model, decoder, checkpoint.task.inputs)
+    parts = {base for part in model.modules() for base in type(part).__mro__}
+    fuse(model, checkpoint.findings.ranges, bits)
+    for name in ("torch.onnx", "onnxscript", "onnx_ir"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    for stage, path in files.items():
+        if stage not in examples:
+            raise RuntimeError(f"{type(decoder).__name__}.rehearse never ran its stage {stage.__name__}")
+        inputs = examples[stage]
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                _Staged(model, stage).eval(),
+                (inputs,),
+                dynamic_shapes=([dict.fromkeys(range(x.ndim), torch.export.Dim.AUTO) for x in inputs],),
+                opset_version=OPSET,
+                verbose=False,
+            )
+        assert program is not None
+        for node in program.model.graph.all_nodes():
+            node.metadata_props.clear()  # stack traces, with the paths of this machine
+        with replacing(path) as draft:
+            program.save(draft, external_data=False)
+    return {code.__module__ for code in (*parts, *files)}

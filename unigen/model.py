@@ -1,0 +1,167 @@
+"""The Model interface: an optional encoder and named heads with weighted losses. A model knows no task.
+
+A method adds a `Head`, or only a YAML preset that combines existing heads.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from unigen import plugins
+from unigen.codecs.base import Codec, TokenCodec, distinct
+from unigen.config import Count, Natural, NonNegative, Options, Share, as_options
+from unigen.errors import UserError
+from unigen.nn.augment import Augmentation
+from unigen.nn.encoder import Encoder, Memory
+from unigen.nn.layers import Size
+from unigen.nn.noise import Noise
+from unigen.nn.vocabulary import Embedding
+from unigen.streams import Batch
+
+
+class Lesson(NamedTuple):
+    """What a loss may know about the training run."""
+
+    progress: float  # 0 to 1
+    noise: Noise
+
+
+class Loss(NamedTuple):
+    total: Tensor  # () summed over rows; the trainer divides once, by the whole batch's target length
+    unaligned: int = 0  # rows that had to be left out
+
+
+class Parts(NamedTuple):
+    """What a head is built from."""
+
+    size: Size
+    layers: int
+    codec: Codec  # of the stream that the head writes
+    embedding: Embedding | None  # that codec's, if it has tokens
+    source_kind: str | None
+
+
+class Head(nn.Module, ABC):
+    @dataclass(frozen=True, kw_only=True, slots=True)
+    class Config:
+        """A subclass's own `Config` becomes its `model.heads.NAME.*` options."""
+
+        weight: NonNegative = 1.0
+        stream: str = "target"
+
+    writes: ClassVar[tuple[str, ...]] = ("tokens",)
+    """The kinds of stream that it can learn."""
+
+    needs_source: ClassVar[bool] = True
+
+    def __init__(self, config: Any, parts: Parts) -> None:
+        super().__init__()
+        self.config = config
+
+    @abstractmethod
+    def loss(self, memory: Memory, batch: Batch, lesson: Lesson) -> Loss:
+        """`memory` has no frames when the task has no source."""
+
+    def fit(self, sample: Iterable[tuple[Tensor, Batch]]) -> None:
+        """Set sizes in `self.config` from training batches, each with its encoder's output lengths."""
+
+    def learnable(self, frames: Tensor, batch: Batch) -> Tensor:
+        """(batch,) bool, False for the rows that `loss` leaves out."""
+        return torch.ones_like(frames, dtype=torch.bool)
+
+
+class Model(nn.Module):
+    @dataclass(frozen=True, kw_only=True, slots=True)
+    class Config:
+        name: str
+        heads: dict[str, dict[str, Any]]
+        """Each head's options. Its key names the plugin, unless it has a `name` of its own."""
+        width: Count = 192
+        attention_heads: Count = 4
+        feed_forward: Count = 576
+        dropout: Share = 0.1
+        encoder: Literal["transformer", "conformer"] = "transformer"
+        encoder_layers: Natural = 3
+        decoder_layers: Count = 2
+        augmentation: Augmentation = field(default_factory=Augmentation)
+        """For audio sources."""
+
+        def __post_init__(self) -> None:
+            if self.width % self.attention_heads:
+                raise UserError(f"model.width={self.width} must be a multiple of model.attention_heads")
+            if self.dropout > 0.9:
+                raise UserError(f"model.dropout={self.dropout} would drop nearly everything")
+
+    def __init__(self, config: Config, codecs: Mapping[str, Codec]) -> None:
+        super().__init__()
+        self.config = config
+        size = Size(
+            width=config.width,
+            attention_heads=config.attention_heads,
+            feed_forward=config.feed_forward,
+            dropout=config.dropout,
+        )
+        owners = {name: codec for name, codec in distinct(codecs).items() if isinstance(codec, TokenCodec)}
+        tables = {codec: Embedding(codec.size, config.width) for codec in owners.values()}
+        self.embeddings = nn.ModuleDict({name: tables[codec] for name, codec in owners.items()})
+        embedding = {name: tables.get(codec) for name, codec in codecs.items()}  # type: ignore[call-overload]
+
+        source = codecs.get("source")
+        self.encoder = source and Encoder(
+            size, config.encoder, config.encoder_layers, source, embedding["source"], config.augmentation
+        )
+        self.heads: Any = nn.ModuleDict()
+        for name, options in config.heads.items():
+            stream = options.get("stream", "target")
+            source_kind = source.kind if source else None
+            parts = Parts(size, config.decoder_layers, codecs[stream], embedding[stream], source_kind)
+            section = {"name": name, **options}
+            self.heads[name] = plugins.create("head", section, parts, prefix=f"model.heads.{name}.")
+
+    def encode(self, values: Tensor, lengths: Tensor, noise: Noise | None = None) -> Memory:
+        assert self.encoder is not None
+        memory: Memory = self.encoder(values, lengths, noise)
+        return memory
+
+    def frames(self, batch: Batch) -> Tensor:
+        """(batch,) the lengths of the encoder's output, without running it."""
+        if self.encoder is None:
+            return torch.zeros(len(batch), dtype=torch.long)
+        return self.encoder.frames(batch["source"].lengths)
+
+    def forward(self, batch: Batch, lesson: Lesson) -> dict[str, Loss]:
+        """Each head's weighted loss."""
+        if self.encoder is None:
+            nothing = next(self.parameters()).new_zeros(len(batch), 0, self.config.width)
+            memory = Memory(nothing, self.frames(batch).to(nothing.device))
+        else:
+            noise = lesson.noise if self.training else None
+            memory = self.encode(batch["source"].values, batch["source"].lengths, noise)
+        losses = {}
+        for name, head in self.heads.items():
+            loss = head.loss(memory, batch, lesson)
+            losses[name] = loss._replace(total=head.config.weight * loss.total)
+        return losses
+
+    def fitted_heads(self) -> Options:
+        """Each head's options, with the sizes that it has fitted to the data."""
+        return {name: as_options(head.config) for name, head in self.heads.items()}
+
+
+def misfit(heads: Mapping[str, Options], codecs: Mapping[str, Codec]) -> str | None:
+    """Why a model with these heads cannot learn these streams, if it cannot."""
+    if "source" in codecs and codecs["source"].kind not in Encoder.reads:
+        return f"no front end reads {codecs['source'].kind}"
+    for name, options in heads.items():
+        head, stream = plugins.find("head", options.get("name", name)), options.get("stream", "target")
+        if stream not in codecs:
+            return f"its {name} head writes the stream {stream!r}, which the task does not have"
+        if codecs[stream].kind not in head.writes:
+            return f"its {name} head writes {' or '.join(head.writes)}, not {codecs[stream].kind}"
+        if head.needs_source and "source" not in codecs:
+            return f"its {name} head needs a source"
+    return None

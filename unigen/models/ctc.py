@@ -1,0 +1,124 @@
+"""The CTC head, with optional glancing."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from unigen.config import Natural, Positive, Share
+from unigen.errors import UserError
+from unigen.lattices.ctc import frames_needed
+from unigen.losses.ctc import best_paths, ctc_loss
+from unigen.model import Head, Lesson, Loss, Parts
+from unigen.models.corruption import choose
+from unigen.models.tokens import TokenHead
+from unigen.nn.encoder import Memory
+from unigen.nn.layers import within
+from unigen.nn.transformer import Context
+from unigen.streams import Batch, Stream
+
+STEPS = 64  # the ratio is a whole number of these, so that canvas sizes are exact on every engine
+SLACK = 1.9  # canvas frames for each that an average target needs: room for words to move
+COVERED = 0.999  # the share of training pairs that a fitted canvas can hold
+
+
+class CtcHead(TokenHead):
+    """Writes a token or a blank on each frame of a canvas.
+
+    Text is stretched to the canvas and passes through a decoder. Audio already has more frames than tokens,
+    so there the encoder's frames are the canvas, and only glancing calls for a decoder.
+    """
+
+    @dataclass(frozen=True, kw_only=True, slots=True)
+    class Config(Head.Config):
+        ratio: Positive | None = None
+        """The canvas has `ratio` frames for each of the encoder's, plus `extra`. Both are fitted."""
+        extra: Natural | None = None
+        glancing: Share = 0.0
+        """At the start of training, reveal this many frames for each that the model gets wrong."""
+        final_glancing: Share | None = None
+        """The same at the end of training; by default no change."""
+
+    def __init__(self, config: Config, parts: Parts) -> None:
+        glances = config.glancing or config.final_glancing
+        if parts.source_kind == "audio":
+            config = replace(config, ratio=config.ratio or 1.0, extra=config.extra or 0)
+            if (config.ratio, config.extra) == (1, 0) and not glances:
+                parts = parts._replace(layers=0)
+        if config.ratio is not None and config.ratio * STEPS < 1:
+            raise UserError(f"the CTC canvas ratio must be at least 1/{STEPS}")
+        super().__init__(config, parts, may_write=[parts.codec.tokens().blank])
+
+    def fit(self, sample: Iterable[tuple[Tensor, Batch]]) -> None:
+        if self.config.ratio is None or self.config.extra is None:
+            pairs = [(frames, self._needed(batch)) for frames, batch in sample]
+            frames, needed = (torch.cat(side) for side in zip(*pairs, strict=True))
+            fitted = max(1, round(STEPS * SLACK * float(needed.sum() / frames.sum()))) / STEPS
+            extra = self.config.extra
+            self.config = replace(self.config, ratio=self.config.ratio or fitted, extra=0)
+            if extra is None:
+                lacking = (needed - self.canvas_size(frames)).double()
+                extra = max(0, int(lacking.quantile(COVERED, interpolation="higher")))
+            self.config = replace(self.config, extra=extra)
+
+    def _needed(self, batch: Batch) -> Tensor:
+        target = batch[self.config.stream]
+        return frames_needed(target.values, target.lengths)
+
+    def learnable(self, frames: Tensor, batch: Batch) -> Tensor:
+        return self._needed(batch) <= self.canvas_size(frames)
+
+    def canvas_size[Frames: (int, Tensor)](self, frames: Frames) -> Frames:
+        steps, extra = round(float(self.config.ratio) * STEPS), int(self.config.extra)
+        return (frames * steps + STEPS - 1) // STEPS + extra
+
+    def _canvas(self, memory: Memory) -> Memory:
+        """Each frame starts as a copy of the encoder state at the same relative place."""
+        if self.stack is None:
+            return memory
+        lengths = self.canvas_size(memory.lengths)
+        rows, frames, width = memory.states.shape
+        canvas = torch.arange(self.canvas_size(frames), device=lengths.device)
+        copied = (canvas * memory.lengths[:, None] // lengths[:, None]).clamp(max=frames - 1)
+        copied = copied + frames * torch.arange(rows, device=lengths.device)[:, None]
+        return Memory(torch.embedding(memory.states.reshape(-1, width), copied), lengths)
+
+    def _states(self, canvas: Memory, context: Context | None) -> Tensor:
+        return canvas.states if context is None else self.run(canvas.states, canvas.visible, context)
+
+    def forward(self, memory: Memory) -> tuple[Tensor, Tensor]:
+        """Logits (batch, frames, vocabulary), and each row's number of frames."""
+        canvas = self._canvas(memory)
+        return self.output(self._states(canvas, self.read(memory) if self.stack else None)), canvas.lengths
+
+    def loss(self, memory: Memory, batch: Batch, lesson: Lesson) -> Loss:
+        target = batch[self.config.stream]
+        aligns = self.learnable(memory.lengths, batch)
+        target = replace(target, lengths=target.lengths * aligns)  # keeps the lattice finite for the others
+        canvas, context = self._canvas(memory), self.read(memory) if self.stack else None
+        final = self.config.glancing if self.config.final_glancing is None else self.config.final_glancing
+        if ratio := self.config.glancing + lesson.progress * (final - self.config.glancing):
+            canvas = self._glance(canvas, context, target, ratio, lesson)
+        states = self._states(canvas, context)
+        losses = ctc_loss(
+            states, self.output, canvas.lengths, target.values, target.lengths, blank=self.codec.blank
+        )
+        return Loss(losses[aligns].sum(), unaligned=int((~aligns).sum()))
+
+    def _glance(
+        self, canvas: Memory, context: Context | None, target: Stream, ratio: float, lesson: Lesson
+    ) -> Memory:
+        """Show the model more of the target's best path, the further its own guess is from it."""
+        with torch.no_grad():
+            was_training = self.training
+            states = self.eval()._states(canvas, context)
+            self.train(was_training)
+            path = best_paths(
+                states, self.output, canvas.lengths, target.values, target.lengths, blank=self.codec.blank
+            )
+            real = within(canvas.lengths, states.shape[1])
+            wrong = ((self.output(states).argmax(dim=-1) != path) & real).sum(dim=1)
+            counts = (ratio * wrong + lesson.noise.uniform(1)[:, 0]).long()  # rounds without bias
+            revealed = choose(real, counts, lesson.noise)
+        return canvas._replace(states=torch.where(revealed[..., None], self.embedding(path), canvas.states))

@@ -1,0 +1,36 @@
+"""What the heads that write tokens have in common."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from unigen.model import Head, Parts
+from unigen.nn.encoder import Memory
+from unigen.nn.transformer import Context, Transformer
+from unigen.nn.vocabulary import OutputLayer
+
+
+class TokenHead(Head):
+    """A decoder stack and an output layer. Equal parameter names let any such head start from another."""
+
+    def __init__(self, config: Any, parts: Parts, *, may_write: Iterable[int] = ()) -> None:
+        super().__init__(config, parts)
+        assert parts.embedding is not None
+        self.codec = parts.codec.tokens()
+        self.embedding = parts.embedding
+        self.stack = Transformer(parts.size, parts.layers, reads_source=True) if parts.layers else None
+        unused = range(self.codec.size, self.embedding.num_embeddings)
+        self.output = OutputLayer(self.embedding, [*self.codec.special.difference(may_write), *unused])
+
+    def read(self, memory: Memory) -> Context:
+        assert self.stack is not None
+        return self.stack.read(memory.states, memory.visible)
+
+    def run(self, inputs: Tensor, visible: Tensor, context: Context) -> Tensor:
+        """States (batch, time, width) for input vectors at positions 0, 1, 2 and so on."""
+        assert self.stack is not None
+        positions = torch.arange(inputs.shape[1], device=inputs.device)[None]
+        states: Tensor = self.stack(inputs, positions, visible, context)[0]
+        return states

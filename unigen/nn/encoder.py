@@ -1,0 +1,73 @@
+"""The source side of a model: a front end that follows the source's kind, then a stack of layers."""
+
+from typing import ClassVar, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from unigen.codecs.audio import AudioCodec
+from unigen.codecs.base import Codec
+from unigen.nn.augment import Augmentation
+from unigen.nn.conformer import Conformer
+from unigen.nn.layers import Size, within
+from unigen.nn.log_mel import AudioFrontEnd
+from unigen.nn.noise import Noise
+from unigen.nn.transformer import Transformer
+from unigen.nn.vocabulary import Embedding
+
+
+class Memory(NamedTuple):
+    states: Tensor  # (batch, frames, width)
+    lengths: Tensor  # (batch,)
+
+    @property
+    def visible(self) -> Tensor:
+        return within(self.lengths, self.states.shape[1])[:, None]  # (batch, 1, frames)
+
+
+class TokenFrontEnd(nn.Module):
+    """Embeds the source with an end token after it, which also gives an empty source one frame."""
+
+    def __init__(self, embedding: Embedding, end: int) -> None:
+        super().__init__()
+        self.embedding = embedding
+        self.end = end
+
+    def frames(self, lengths: Tensor) -> Tensor:
+        return lengths + 1
+
+    def forward(self, ids: Tensor, lengths: Tensor, noise: Noise | None = None) -> tuple[Tensor, Tensor]:
+        ids = torch.cat([ids, ids[:, :1]], dim=1)
+        return self.embedding(ids.where(within(lengths, ids.shape[1]), self.end)), self.frames(lengths)
+
+
+class Encoder(nn.Module):
+    reads: ClassVar[tuple[str, ...]] = ("tokens", "audio")
+
+    def __init__(
+        self,
+        size: Size,
+        body: str,
+        layers: int,
+        codec: Codec,
+        embedding: Embedding | None,
+        augmentation: Augmentation,
+    ) -> None:
+        super().__init__()
+        self.front_end: TokenFrontEnd | AudioFrontEnd
+        if isinstance(codec, AudioCodec):
+            self.front_end = AudioFrontEnd(size.width, sample_rate=codec.rate, augmentation=augmentation)
+        else:
+            assert embedding is not None
+            self.front_end = TokenFrontEnd(embedding, codec.tokens().end)
+        self.stack = Conformer(size, layers) if body == "conformer" else Transformer(size, layers)
+
+    def frames(self, lengths: Tensor) -> Tensor:
+        return self.front_end.frames(lengths)
+
+    def forward(self, values: Tensor, lengths: Tensor, noise: Noise | None) -> Memory:
+        inputs = Memory(*self.front_end(values, lengths, noise))
+        if isinstance(self.stack, Conformer):
+            return Memory(self.stack(*inputs), inputs.lengths)
+        positions = torch.arange(inputs.states.shape[1], device=values.device)[None]
+        return Memory(self.stack(inputs.states, positions, inputs.visible)[0], inputs.lengths)

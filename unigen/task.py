@@ -1,0 +1,85 @@
+"""The Task interface: what the data means and how to score it. A task knows no model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from unigen.codecs.base import Codec
+from unigen.codecs.text import TextCodec
+from unigen.config import Count
+from unigen.data.records import Columns, Record
+from unigen.metrics import Chrf, EmptyOutputs, ExactMatch, RepeatedWords
+from unigen.metrics.base import Metric, Scores
+from unigen.streams import Example
+
+
+class Task(ABC):
+    @dataclass(frozen=True, kw_only=True, slots=True)
+    class Config:
+        """A subclass's own `Config` becomes its `task.*` options."""
+
+    columns: ClassVar[Columns] = {"source": (), "target": ()}
+    """The fields of a record, each with the other headers that a table may use for it."""
+
+    inputs: ClassVar[tuple[str, ...]] = ("source",)
+    """The streams that are given when generating. The model writes the others."""
+
+    main_metric: ClassVar[str]
+    """The score that picks the best weights."""
+
+    lower_is_better: ClassVar[bool] = False
+
+    def __init__(self, config: Any) -> None:
+        self.config = config
+
+    @abstractmethod
+    def codecs(self) -> Mapping[str, Codec]:
+        """A new, unfitted codec for each stream. Streams given the same object share its vocabulary."""
+
+    @abstractmethod
+    def example(self, record: Record) -> Example:
+        """Every stream of one training or test record."""
+
+    @abstractmethod
+    def metrics(self) -> Sequence[Metric]: ...
+
+    def request(self, item: Any) -> Example:
+        """The input streams for one input: a line of a file, or an item of `generate`'s list."""
+        return dict.fromkeys(self.inputs, item)
+
+    def present(self, written: Example) -> str:
+        """The text for a model's decoded streams; on an example, its reference."""
+        return str(written["target"])
+
+    def score(
+        self,
+        outputs: Sequence[str],
+        references: Sequence[Sequence[str]],
+        sources: Sequence[Any] | None = None,
+    ) -> Scores:
+        """`references` holds one or more sets. Override this for a metric that also reads the sources."""
+        return {key: value for metric in self.metrics() for key, value in metric(outputs, references).items()}
+
+
+class TextTask(Task):
+    """Text in and text out, through one joint vocabulary."""
+
+    @dataclass(frozen=True, kw_only=True, slots=True)
+    class Config(Task.Config):
+        vocabulary_size: Count = 4000
+        """The most subwords to learn; a small corpus gives fewer."""
+        max_tokens: Count = 1024
+        """Longer rows are refused."""
+
+    main_metric: ClassVar[str] = "chrf"
+
+    def codecs(self) -> Mapping[str, Codec]:
+        text = TextCodec(self.config.vocabulary_size, self.config.max_tokens)
+        return {"source": text, "target": text}
+
+    def example(self, record: Record) -> Example:
+        return {"source": record.text("source"), "target": record.text("target")}
+
+    def metrics(self) -> Sequence[Metric]:
+        return [Chrf(), ExactMatch(), RepeatedWords(), EmptyOutputs()]

@@ -1,0 +1,78 @@
+"""The options of `unigen train`."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from unigen.config import Count, Natural, NonNegative, Positive, Share
+from unigen.errors import UserError
+
+DEFAULT_MINUTES = 10.0
+BUDGET = ("max_steps", "max_minutes")
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class TrainConfig:
+    max_steps: Count | None = None
+    max_minutes: Positive | None = None
+    """With both set, training ends at the first; with neither, after ten minutes."""
+    stop_after: Count | None = None
+    """Pause at this step, as Ctrl-C does, without changing the schedule."""
+    batch_tokens: Count = 1200
+    """Tokens an update, padding included. A second of audio counts as 25."""
+    splits: Count = 1
+    """Compute each update in this many parts, to save memory."""
+    rate: Positive = 4e-3
+    warmup_steps: Natural = 100
+    decay: Share = 0.6
+    """The share of the budget, at its end, over which the rate falls to zero."""
+    weight_decay: NonNegative = 0.1
+    clip: Positive = 1.0
+    """The largest gradient norm."""
+    averaging: Share = 0.05
+    """The averaged weights remember about this share of the steps so far."""
+    validations: Count = 8
+    """How many times to validate and save, evenly over the budget."""
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """`auto` is bf16 where the hardware has it."""
+
+    def progress(self, step: int, seconds: float) -> float:
+        """The share of the budget that is spent."""
+        minutes = self.max_minutes or (None if self.max_steps else DEFAULT_MINUTES)
+        return min(
+            1.0, max(step / self.max_steps if self.max_steps else 0, seconds / 60 / minutes if minutes else 0)
+        )
+
+    def rate_at(self, step: int, progress: float) -> float:
+        warming = (step + 1) / (self.warmup_steps + 1)
+        cooling = (1 - progress) / self.decay if self.decay else 1.0
+        return self.rate * min(1.0, warming, cooling)
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class RunConfig:
+    task: dict[str, Any] = field(default_factory=dict)
+    model: dict[str, Any] = field(default_factory=dict)
+    decoder: dict[str, Any] = field(default_factory=dict)
+    data: dict[str, Any] = field(default_factory=dict)
+    train: TrainConfig = field(default_factory=TrainConfig)
+    seed: Natural = 0
+    init: str | None = None
+    """A checkpoint whose vocabulary, sizes and weights to start from."""
+    teacher: str | None = None
+    """A checkpoint whose outputs replace the training targets; also the default for `init`."""
+    teacher_decoder: dict[str, Any] = field(default_factory=dict)
+    device: str = "auto"
+    threads: Count | None = None
+    out: str | None = None
+    """By default a new folder under `runs/`."""
+    resume: bool = False
+    recipe: str | None = None
+    config: str | None = None
+    """A YAML file of these options."""
+    dry_run: bool = False
+
+    def __post_init__(self) -> None:
+        if self.resume and not self.out:
+            raise UserError("resume=true needs the run's folder, as out=DIR")
+        if self.teacher_decoder and not self.teacher:
+            raise UserError("teacher_decoder= applies only with a teacher=")

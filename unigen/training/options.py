@@ -1,0 +1,116 @@
+"""Resolving a run's options from their layers: model preset, task, data, `init`, recipe, file, command."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from unigen import plugins
+from unigen.config import Options, build, merge, read_yaml, without
+from unigen.data.splits import DataConfig
+from unigen.errors import UserError, unknown_name
+from unigen.training.config import BUDGET, RunConfig
+
+SPLITS = ("train", "valid", "test")
+
+
+def preset(group: str, name: str) -> Options:
+    """A packaged YAML file's options. Its data files lie beside it."""
+    presets = plugins.presets(group)
+    if name not in presets:
+        raise unknown_name(group, name, presets)
+    return anchored(without(read_yaml(presets[name]), "summary"), presets[name].parent)
+
+
+def anchored(options: Options, folder: Path) -> Options:
+    """Make the paths of data absolute, so that a run resumes from anywhere."""
+    data = options.get("data", {})
+    given = build(DataConfig, {key: data[key] for key in ("root", *SPLITS) if key in data}, "data.")
+    paths: Options = {"root": str((folder / given.root).resolve())} if given.root else {}
+    for split in SPLITS:
+        if files := getattr(given, split):
+            paths[split] = [
+                name if name.startswith("hf:") else str((folder / name).absolute()) for name in files
+            ]
+    return merge(options, {"data": paths}) if paths else options
+
+
+def user_options(command: Options) -> Options:
+    """The recipe, then the user's file, then the command."""
+    config = build(RunConfig, command)
+    layers = [anchored(command, Path())]
+    if config.config:
+        written = without(read_yaml(Path(config.config)), "format_version")
+        build(RunConfig, without(written, "resume"))
+        layers.insert(0, anchored(written, Path()))
+    if recipe := stack(layers).get("recipe"):
+        layers.insert(0, preset("recipe", recipe))
+    return stack(layers)
+
+
+def resolve(user: Options, start: Options | None) -> Options:
+    """Put every default under the user's options. `start` has those of the run that it begins from."""
+    inherited: Options = {}
+    if start is not None:
+        inherited = {key: start[key] for key in ("task", "model", "decoder")}
+        if user.get("teacher") and not _name(user, "model"):  # a student need not be its teacher's kind
+            inherited = {"task": inherited["task"], "model": without(inherited["model"], "name", "heads")}
+        size = inherited["task"].get("vocabulary_size")
+        if str(user.get("task", {}).get("vocabulary_size", size)) != str(size):
+            raise UserError("task.vocabulary_size cannot apply: the vocabulary comes with init= or teacher=")
+        if not ({"name", "train"} & user.get("data", {}).keys()):
+            inherited["data"] = start["data"]
+    chosen = stack([inherited, user])
+    corpus = _name(chosen, "data")
+    task = _name(chosen, "task") or (plugins.find("corpus", corpus).task if corpus else None)
+    if not task:
+        raise UserError(f"choose a task=, one of: {', '.join(plugins.names('task'))}")
+    plugins.find("task", task)
+    if not corpus and "train" not in chosen.get("data", {}) and (given := chosen.get("data")):
+        raise UserError(f"data.{next(iter(given))} needs a corpus (data=NAME) or files (data.train=FILE)")
+
+    layers = [merge(_optional("task", task), {"task": {"name": task}})]
+    corpus = _name(stack([*layers, chosen]), "data")
+    layers += [_optional("data", corpus), inherited, user]
+    options = stack(layers)
+    if not (model := _name(options, "model")):
+        raise UserError(f"choose a model=; `unigen list models task={task}` shows those that fit")
+    method = merge(preset("model", model), {"model": {"name": model}})
+    options = stack([method, *(_under(model, layer) for layer in layers)])
+    if files := _optional("data", corpus).get("data"):  # a data preset that names files, not a reader
+        options["data"] = files | without(user.get("data", {}), "name")
+    if not ({"name", "train"} & options.get("data", {}).keys()):
+        raise UserError(f"the task {task!r} has no demo corpus; give data.train=FILE")
+    return options
+
+
+def stack(layers: Sequence[Options]) -> Options:
+    """Merge layers. Where one makes another choice, the options that belonged to the old choice go."""
+    options: Options = {}
+    for layer in layers:
+        if _name(layer, "model"):
+            options = _under(layer["model"]["name"], options)
+        for section in ("task", "decoder", "teacher_decoder"):
+            if _name(layer, section) and _name(options, section) not in (None, _name(layer, section)):
+                options = without(options, section)
+        old, new = options.get("data", {}), layer.get("data", {})
+        if ("name" in new or "train" in new) and new.get("name", "") != old.get("name"):
+            options = without(options, "data") | ({"data": {"root": old["root"]}} if "root" in old else {})
+        if any(key in layer.get("train", {}) for key in BUDGET):
+            options = options | {"train": without(options.get("train", {}), *BUDGET)}
+        options = merge(options, layer)
+    return options
+
+
+def _under(model: str, layer: Options) -> Options:
+    """What still holds of a layer once `model` is chosen."""
+    if _name(layer, "model") in (None, model):
+        return layer
+    return without(layer, "decoder") | {"model": without(layer["model"], "name", "heads")}
+
+
+def _name(options: Options, section: str) -> Any:
+    return options.get(section, {}).get("name")
+
+
+def _optional(group: str, name: str | None) -> Options:
+    return preset(group, name) if name and name in plugins.presets(group) else {}

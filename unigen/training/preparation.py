@@ -1,0 +1,105 @@
+"""From records to what the trainer needs, with a count of everything that is left out."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+
+import torch
+
+from unigen.codecs.base import Codec, distinct
+from unigen.console import note, progress_bar
+from unigen.data.batching import Encoded
+from unigen.data.splits import Splits
+from unigen.data.store import Store
+from unigen.errors import RowTooLong, UserError
+from unigen.evaluation import Row, rows_of
+from unigen.model import Model
+from unigen.task import Task
+
+HELD_OUT_SHARE, HELD_OUT_MOST = 0.05, 1000
+FITTING_BATCHES, FITTING_TOKENS = 400, 4000
+
+
+def read_rows(splits: Splits, task: Task) -> tuple[list[Row], list[Row]]:
+    """The training and validation rows."""
+    records = splits.read("train")
+    if not records:
+        raise UserError("the corpus has no training split; give data.train=FILE")
+    if valid := splits.read("valid"):
+        return rows_of(records, task), rows_of(valid, task)
+    train, held = hold_out(rows_of(records, task), task)
+    note(f"No validation set was given, so {len(held)} of {len(records)} training rows are held out.")
+    return train, held
+
+
+def hold_out(rows: Sequence[Row], task: Task) -> tuple[list[Row], list[Row]]:
+    """Split by input, so that no input is on both sides."""
+    groups: dict[bytes, int] = {}
+    numbers = []
+    for row in rows:
+        inputs = [row.example[name] for name in task.inputs or row.example]
+        numbers.append(groups.setdefault(hashlib.sha256(repr(inputs).encode()).digest(), len(groups)))
+    if len(groups) < 2:
+        raise UserError("the data has one distinct input, too few to hold any out; give data.valid=FILE")
+    count = min(HELD_OUT_MOST, max(1, round(HELD_OUT_SHARE * len(groups))))
+    held = set(torch.randperm(len(groups), generator=torch.Generator().manual_seed(0))[:count].tolist())
+    pairs = list(zip(rows, numbers, strict=True))
+    return [row for row, n in pairs if n not in held], [row for row, n in pairs if n in held]
+
+
+def fit_codecs(task: Task, rows: Sequence[Row]) -> Mapping[str, Codec]:
+    codecs = task.codecs()
+    for codec in distinct(codecs).values():
+        names = [name for name, user in codecs.items() if user is codec]
+        codec.fit(row.example[name] for row in rows for name in names)
+    return codecs
+
+
+def encode_rows(rows: Sequence[Row], codecs: Mapping[str, Codec], fate: str = "are left out") -> Store:
+    """Over-long rows and those with a blank source are left out and reported; any other fault is an error."""
+    too_long: list[str] = []
+    blank: list[str] = []
+
+    def encoded() -> Iterator[tuple[str, Encoded]]:
+        with progress_bar() as bar:
+            for origin, example in bar.track(rows, description="Encoding"):
+                try:
+                    row = {name: codec.encode(example[name]) for name, codec in codecs.items()}
+                except RowTooLong as error:
+                    too_long.append(f"{origin}: {error}")
+                except UserError as error:
+                    raise UserError(f"{origin}: {error}") from None
+                else:
+                    if "source" in row and not len(row["source"]):
+                        blank.append(origin)
+                    else:
+                        yield origin, row
+
+    store = Store(encoded(), codecs)
+    for reason, origins in (("are too long", too_long), ("have a blank or silent source", blank)):
+        if origins:
+            note(f"{len(origins)} of {len(rows)} rows {reason} and {fate}; the first is {origins[0]}")
+    if not store:
+        raise UserError("no usable row is left")
+    return store
+
+
+def fit_model(model: Model, store: Store) -> None:
+    """Let each head size itself on the data, and report the pairs that it still cannot learn from."""
+    plan = store.epoch(FITTING_TOKENS, seed=0)
+    for head in model.heads.values():
+        batches = (store.batch(indices).map(torch.from_numpy) for indices in plan[:FITTING_BATCHES])
+        head.fit((model.frames(batch), batch) for batch in batches)
+    unfit: dict[str, list[int]] = {name: [] for name in model.heads}
+    for indices in plan:
+        batch = store.batch(indices).map(torch.from_numpy)
+        for name, head in model.heads.items():
+            unfit[name] += torch.tensor(indices)[~head.learnable(model.frames(batch), batch)].tolist()
+    for name, rows in unfit.items():
+        if rows:
+            message = (
+                f"{len(rows)} of {len(store)} pairs have a target too long for the {name} head to align; the "
+                f"first is {store.origins[min(rows)]}. A larger model.heads.{name}.ratio makes room."
+            )
+            if 2 * len(rows) > len(store):
+                raise UserError(message)
+            note(f"{message} Until then, that head's loss leaves them out.")
