@@ -8,6 +8,7 @@ from torch import Tensor
 from unigen.nn.noise import Noise
 
 FRAMES_PER_SECOND = 100
+FRAME_MULTIPLE = 32  # the CPU compiles kernels for each new shape, which costs more than a little padding
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -32,7 +33,8 @@ def stretch(features: Tensor, lengths: Tensor, settings: Augmentation, noise: No
     """Resample each row of (batch, frames, bins) in time and frequency; return the new lengths too."""
     time, frequency = (2 * noise.uniform(2) - 1).unbind(1)
     stretched = (lengths * (1 + settings.time_stretch * time)).round().long().clamp(min=1)
-    features = _resample(features, lengths / stretched, lengths, int(stretched.max()))
+    size = -(-int(stretched.max()) // FRAME_MULTIPLE) * FRAME_MULTIPLE
+    features = _resample(features, lengths / stretched, lengths, size)
     bins = features.shape[2]
     steps = 1 + settings.frequency_stretch * frequency
     return _resample(features.mT, steps, torch.full_like(lengths, bins), bins).mT, stretched

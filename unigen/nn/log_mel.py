@@ -65,7 +65,7 @@ class LogMel(nn.Module):
 class Subsampling(nn.Module):
     """Two narrow convolutions that each halve time and frequency, then a projection."""
 
-    def __init__(self, bins: int, width: int, channels: int = 32) -> None:
+    def __init__(self, bins: int, width: int, channels: int = 16) -> None:
         super().__init__()
         self.convolutions = nn.ModuleList(
             nn.Conv2d(inputs, channels, 3, stride=2, padding=1) for inputs in (1, channels)
@@ -100,10 +100,12 @@ class AudioFrontEnd(nn.Module):
     def features(self, samples: Tensor, lengths: Tensor, noise: Noise | None = None) -> tuple[Tensor, Tensor]:
         """Return centred log-mel frames (batch, frames, bins) and their lengths."""
         features, frames = self.log_mel(samples, lengths)
-        features = (features - _mean_over_time(features, frames)) / SPREAD
+        # One mean for all bins: in a short clip, a mean for each would remove the speech's own spectrum.
+        features = (features - _mean_over_time(features.mean(2, keepdim=True), frames)) / SPREAD
         if noise is not None:
             features, frames = stretch(features, frames, self.augmentation, noise)
-            features = hide(features, frames, self.augmentation, noise)
+            spectrum = _mean_over_time(features, frames)
+            features = hide(features - spectrum, frames, self.augmentation, noise) + spectrum
         return features, frames
 
     def forward(self, samples: Tensor, lengths: Tensor, noise: Noise | None = None) -> tuple[Tensor, Tensor]:
