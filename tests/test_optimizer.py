@@ -28,12 +28,12 @@ def train(model: nn.Module, optimizer: torch.optim.Optimizer, steps: int) -> flo
     return loss.item()
 
 
-@pytest.mark.parametrize("bf16", [False, True])
-def test_singular_values_end_near_one(bf16: bool, monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr(module, "has_fast_bf16", lambda _: bf16)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("shape", [(16, 48), (48, 16)])
+def test_singular_values_end_near_one(shape: tuple[int, int], dtype: torch.dtype) -> None:
     torch.manual_seed(0)
-    matrices = torch.randn(3, 16, 48) * torch.tensor([1e-6, 1e3, 0])[:, None, None]
-    result = orthogonalise(matrices).float()
+    matrices = torch.randn(3, *shape) * torch.tensor([1e-6, 1e3, 0])[:, None, None]
+    result = orthogonalise(matrices.to(dtype)).float()
     assert (torch.linalg.svdvals(result[:2]) - 1).abs().max() < 0.4
     assert not result[2].any()
 

@@ -21,6 +21,6 @@ def cross_entropy(
         return loss
     # Smoothing adds the target's logit less the mean allowed logit, and both are linear in the weights.
     with torch.autocast(states.device.type, enabled=False):
-        allowed = (output.bias == 0).to(output.weight.dtype)  # (vocabulary,)
-        margins = F.embedding(targets, output.weight) - (allowed / allowed.sum()) @ output.weight
+        allowed = (output.bias[:, None] == 0).to(output.weight.dtype)  # (vocabulary, 1)
+        margins = F.embedding(targets, output.weight) - (output.weight * allowed).sum(0) / allowed.sum()
         return loss + smoothing * (states * margins).sum(dtype=loss.dtype)

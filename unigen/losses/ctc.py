@@ -31,7 +31,7 @@ def ctc_loss(
     symbols = _symbols(targets, target_lengths, blank)
     picked = log_softmax_at(states.flatten(0, 1).index_select(0, real), output, symbols[rows])
     scores = picked.new_zeros(batch * frames, symbols.shape[1]).index_copy(0, real, picked)
-    return -log_sum(scores.unflatten(0, (batch, frames)), frame_lengths, targets, target_lengths)
+    return -log_sum(scores.view(batch, frames, symbols.shape[1]), frame_lengths, targets, target_lengths)
 
 
 @torch.no_grad()

@@ -4,11 +4,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from unigen.nn.vocabulary import OutputLayer
 
 CPU_CHUNK = 2**21  # logits at a time: they stay in cache, yet repay packing the matrix for each product
 ACCELERATOR_CHUNK = 2**27
+ROW_STEP = 32  # oneDNN compiles a kernel for each new shape, so the number of rows is rounded up
 
 
 def at_least_fp32(values: Tensor) -> Tensor:
@@ -23,7 +25,7 @@ def product_dtype(weight: Tensor) -> torch.dtype:
 
 
 def chunk_rows(weight: Tensor) -> int:
-    return max(256, (CPU_CHUNK if weight.is_cpu else ACCELERATOR_CHUNK) // len(weight))
+    return max(256, (CPU_CHUNK if weight.is_cpu else ACCELERATOR_CHUNK) // len(weight) // ROW_STEP * ROW_STEP)
 
 
 class _LogSoftmaxAt(torch.autograd.Function):
@@ -31,8 +33,8 @@ class _LogSoftmaxAt(torch.autograd.Function):
     def forward(ctx: Any, states: Tensor, weight: Tensor, bias: Tensor, ids: Tensor) -> Tensor:
         rows = chunk_rows(weight)
         picked, probabilities = [], []
-        for part, columns in zip(states.split(rows), ids.split(rows), strict=True):
-            logits = torch.addmm(bias, part, weight.T)  # (rows, vocabulary)
+        for part, columns in zip(torch.split(states, rows), torch.split(ids, rows), strict=True):
+            logits = (part @ weight.T).add_(bias)  # (rows, vocabulary)
             shares = logits.softmax(-1)
             # Any logit less its log-probability is the normaliser, and the largest cannot underflow.
             top, top_share = (at_least_fp32(values.amax(-1, keepdim=True)) for values in (logits, shares))
@@ -46,7 +48,7 @@ class _LogSoftmaxAt(torch.autograd.Function):
         states, weight, ids, *probabilities = ctx.saved_tensors
         rows = chunk_rows(weight)
         to_states, to_weight = [], torch.zeros_like(weight, dtype=grad.dtype)
-        chunks = zip(states.split(rows), ids.split(rows), grad.split(rows), probabilities, strict=True)
+        chunks = zip(*(torch.split(whole, rows) for whole in (states, ids, grad)), probabilities, strict=True)
         for part, columns, upstream, shares in chunks:
             to_logits = shares * -upstream.sum(-1, keepdim=True).to(shares.dtype)  # (rows, vocabulary)
             to_logits.scatter_add_(1, columns, upstream.to(shares.dtype))
@@ -58,7 +60,9 @@ class _LogSoftmaxAt(torch.autograd.Function):
 def log_softmax_at(states: Tensor, output: OutputLayer, ids: Tensor) -> Tensor:
     """`output(states).log_softmax(-1).gather(1, ids)` in at least fp32, for (n, width) and (n, k)."""
     dtype = product_dtype(output.weight)
+    count, padding = len(states), (0, 0, 0, -len(states) % ROW_STEP)
+    states, ids = F.pad(states, padding), F.pad(ids, padding)
     with torch.autocast(states.device.type, enabled=False):
         inputs = (part.to(dtype) for part in (states, output.weight, output.bias))
-        picked: Tensor = _LogSoftmaxAt.apply(*inputs, ids)  # type: ignore[no-untyped-call]
-    return picked
+        picked: Tensor = _LogSoftmaxAt.apply(*inputs, ids)
+    return picked[:count]

@@ -76,9 +76,18 @@ class DotProduct(nn.Module):
         values: Tensor,  # (batch, time, width)
         visible: Tensor,  # (batch, 1 or queries, time) bool; every query sees at least one key
     ) -> Tensor:
-        split = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in (queries, keys, values))
+        split = (
+            torch.unflatten(part, -1, (self.heads, -1)).transpose(1, 2) for part in (queries, keys, values)
+        )
         q, k, v = split  # (batch, heads, time, width / heads)
-        return F.scaled_dot_product_attention(q, k, v, visible[:, None]).transpose(1, 2).flatten(2)
+        if q.is_cpu and q.requires_grad and q.dtype == torch.bfloat16:
+            # The fused CPU kernel's bf16 backward pass takes two to five times as long as plain products.
+            hidden = torch.where(visible[:, None], 0.0, -torch.inf).to(q.dtype)
+            scores = hidden.add(q.contiguous() @ k.contiguous().mT, alpha=q.shape[-1] ** -0.5)
+            mixed = scores.softmax(-1) @ v
+        else:
+            mixed = F.scaled_dot_product_attention(q, k, v, visible[:, None])
+        return mixed.transpose(1, 2).flatten(2)
 
 
 class SelfAttention(nn.Module):

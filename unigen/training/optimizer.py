@@ -28,20 +28,15 @@ def has_fast_bf16(device: torch.device | str) -> bool:
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
-    """Move the singular values of (count, short, long) matrices close to one, keeping their vectors."""
+    """Move the singular values of (count, rows, columns) matrices close to one, keeping their vectors."""
+    tall = matrices.shape[1] > matrices.shape[2]  # handled from the right, since a transposed copy is slow
     matrices = matrices / torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True).clamp_min(1e-12)
-    if has_fast_bf16(matrices.device):
-        matrices = matrices.bfloat16()
     for a, b, c in NEWTON_SCHULZ:
-        gram = matrices @ matrices.mT  # (count, short, short)
+        gram = matrices.mT @ matrices if tall else matrices @ matrices.mT  # (count, short, short)
         factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
         factor.diagonal(dim1=1, dim2=2).add_(a)
-        matrices = factor @ matrices
+        matrices = matrices @ factor if tall else factor @ matrices
     return matrices
-
-
-def _wide(matrix: Tensor) -> Tensor:
-    return matrix.T if matrix.shape[0] > matrix.shape[1] else matrix
 
 
 class MuonAdamW(torch.optim.Optimizer):
@@ -67,19 +62,21 @@ class MuonAdamW(torch.optim.Optimizer):
     def _muon(self, grads: dict[Tensor, Tensor], rate: float, decay: float) -> None:
         by_shape: dict[tuple[torch.Size, torch.device], list[Tensor]] = defaultdict(list)
         for weight in grads:
-            by_shape[_wide(weight).shape, weight.device].append(weight)
+            by_shape[weight.shape, weight.device].append(weight)
             if not self.state[weight]:
                 self.state[weight]["momentum"] = torch.zeros_like(weight)
-        for (shape, _), weights in by_shape.items():
+        for (shape, device), weights in by_shape.items():
             gradients = [grads[weight] for weight in weights]
             momenta = [self.state[weight]["momentum"] for weight in weights]
             torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
-            ahead = torch._foreach_lerp(gradients, momenta, MOMENTUM)
-            updates = orthogonalise(torch.stack([_wide(matrix) for matrix in ahead])).to(weights[0].dtype)
+            dtype = torch.bfloat16 if has_fast_bf16(device) else weights[0].dtype
+            ahead = torch.empty(len(weights), *shape, dtype=dtype, device=device)
+            torch._foreach_copy_(ahead.unbind(), torch._foreach_lerp(gradients, momenta, MOMENTUM))
+            updates = orthogonalise(ahead).to(weights[0].dtype)
             torch._foreach_mul_(weights, 1 - rate * decay)
             # An orthogonal matrix's root mean square is 1 / sqrt(its long side).
-            scale = rate * ADAM_STEP_SIZE * shape[1] ** 0.5
-            torch._foreach_add_([_wide(weight) for weight in weights], updates.unbind(), alpha=-scale)
+            scale = rate * ADAM_STEP_SIZE * max(shape) ** 0.5
+            torch._foreach_add_(weights, updates.unbind(), alpha=-scale)
 
     def _adamw(self, grads: dict[Tensor, Tensor], rate: float, decay: float) -> None:
         for weight in grads:
