@@ -46,20 +46,26 @@ class ConformerLayer(nn.Module):
 
 
 class Conformer(nn.Module):
-    """Conformer layers (Gulati et al., 2020) with absolute positions."""
+    """Conformer layers (Gulati et al., 2020).
 
-    def __init__(self, size: Size, layers: int, *, kernel: int = 15) -> None:
+    CTC learns faster without absolute `positions`, as the convolutions tell it what is next to what.
+    A decoder that attends to the states needs positions, from here or of its own.
+    """
+
+    def __init__(self, size: Size, layers: int, *, kernel: int = 15, positions: bool = True) -> None:
         super().__init__()
         if kernel < 1 or kernel % 2 == 0:
             raise ValueError(f"kernel must be a positive odd number of frames, not {kernel}")
-        self.positions = Sinusoids(size.width)
+        self.positions = Sinusoids(size.width) if positions else None
         self.dropout = Dropout(size.dropout)
         self.layers = nn.ModuleList(ConformerLayer(size, kernel) for _ in range(layers))
 
     def forward(self, states: Tensor, lengths: Tensor) -> Tensor:
         """Return normalised states (batch, frames, width); those past a row's length mean nothing."""
         real = within(lengths, states.shape[1])
-        states = self.dropout(states + self.positions(torch.arange(states.shape[1], device=states.device)))
+        if self.positions is not None:
+            states = states + self.positions(torch.arange(states.shape[1], device=states.device))
+        states = self.dropout(states)
         for layer in self.layers:
             states = layer(states, real)
         return states
