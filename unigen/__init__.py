@@ -1,4 +1,4 @@
-"""Non-autoregressive generation. `unigen.load` opens a checkpoint; see `docs/architecture.md` for the rest."""
+"""Non-autoregressive generation. `unigen.load` opens a checkpoint."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -29,4 +29,4 @@ def fit_curve(
 def calibrate(scores: NDArray[Any], curve: Sequence[Sequence[float]]) -> NDArray[Any]:
     """Beyond the curve's ends, run on to (0, 0) and (1, 1), so that rows still rank by their score."""
     known_scores, qualities = zip((0.0, 0.0), *curve, (1.0, 1.0), strict=True)
-    return np.interp(scores, known_scores, qualities)
+    return np.asarray(np.interp(scores, known_scores, qualities))

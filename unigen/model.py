@@ -19,7 +19,7 @@ from unigen.nn.augment import Augmentation
 from unigen.nn.encoder import Encoder, Memory
 from unigen.nn.layers import Size
 from unigen.nn.noise import Noise
-from unigen.nn.vocabulary import Embedding
+from unigen.nn.vocabulary import BLOCK, Embedding
 from unigen.streams import Batch
 
 
@@ -106,14 +106,18 @@ class Model(nn.Module):
             dropout=config.dropout,
         )
         owners = {name: codec for name, codec in distinct(codecs).items() if isinstance(codec, TokenCodec)}
-        tables = {codec: Embedding(codec.size, config.width) for codec in owners.values()}
+        tables = {
+            codec: Embedding(-(-codec.size // BLOCK) * BLOCK, config.width) for codec in owners.values()
+        }
         self.embeddings = nn.ModuleDict({name: tables[codec] for name, codec in owners.items()})
         embedding = {name: tables.get(codec) for name, codec in codecs.items()}  # type: ignore[call-overload]
 
         source = codecs.get("source")
-        self.encoder = source and Encoder(
-            size, config.encoder, config.encoder_layers, source, embedding["source"], config.augmentation
-        )
+        self.encoder: Encoder | None = None
+        if source is not None:
+            self.encoder = Encoder(
+                size, config.encoder, config.encoder_layers, source, embedding["source"], config.augmentation
+            )
         self.heads: Any = nn.ModuleDict()
         for name, options in config.heads.items():
             stream = options.get("stream", "target")

@@ -19,7 +19,7 @@ GROUPS = {
 
 
 @cache
-def _installed() -> EntryPoints:
+def installed() -> EntryPoints:
     return entry_points()  # one scan of the environment serves every group
 
 
@@ -31,12 +31,12 @@ def _load(entry: EntryPoint) -> Any:
 
 
 def names(kind: str) -> list[str]:
-    return sorted(_installed().select(group=GROUPS[kind]).names)
+    return sorted(installed().select(group=GROUPS[kind]).names)
 
 
 def find(kind: str, name: str) -> Any:
     """The class registered under `name`."""
-    entries = {entry.value: entry for entry in _installed().select(group=GROUPS[kind], name=name)}
+    entries = {entry.value: entry for entry in installed().select(group=GROUPS[kind], name=name)}
     if not entries:
         raise unknown_name(kind, name, names(kind))
     if len(entries) > 1:
@@ -62,7 +62,7 @@ def create(
 def presets(group: str) -> dict[str, Path]:
     """The YAML files in the folder `group` (task, model, data or recipe) of every configuration package."""
     found = defaultdict(list)
-    for entry in _installed().select(group="unigen.configs"):
+    for entry in installed().select(group="unigen.configs"):
         for path in sorted((Path(_load(entry).__file__).parent / group).glob("*.yaml")):
             found[path.stem].append(path)
     for name, paths in found.items():

@@ -40,9 +40,8 @@ def train(arguments: Sequence[str], *, needs_teacher: bool = False) -> int:
         report(_compare({"teacher": load(result.teacher), "student": generator}, result), "text")
     else:
         final = evaluate(generator, result.valid)
-        print(
-            f"On the {len(result.valid)} validation rows ({generator.engine.description}):\n{final.samples(5)}"
-        )
+        print(f"On the {len(result.valid)} validation rows ({generator.engine.description}):")
+        print(final.samples(5))
         report(final.scores, "text")
     note(f"Use it with: unigen generate checkpoint={shlex.quote(str(result.folder))} input=FILE")
     return 0

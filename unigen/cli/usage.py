@@ -65,7 +65,8 @@ Without data options it uses the data that the checkpoint was trained with.
 
 The data defaults to the teacher's. Takes the options of `unigen train`, and:
 
-  teacher_decoder=NAME  teacher_decoder.OPTION=VALUE     how the teacher labels""",
+  teacher_decoder=NAME  teacher_decoder.OPTION=VALUE     how the teacher labels
+  recombined=N                           also label N spliced sentences for each training row""",
     ),
     "export": Command(
         "export:export",

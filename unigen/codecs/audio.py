@@ -12,6 +12,17 @@ from unigen.codecs.base import Codec
 from unigen.errors import RowTooLong, UserError
 
 SILENCE = 2**-15  # one step of 16-bit audio
+MOST_CHANNELS = 64
+
+
+def _mono(samples: NDArray[Any]) -> NDArray[Any]:
+    """The mean of the channels, or the loudest one where they cancel, as with a reversed lead."""
+    mixed, power = (
+        samples @ np.full(samples.shape[1], 1 / samples.shape[1], np.float32),
+        np.einsum("tc,tc->c", samples, samples),
+    )
+    cancels = np.square(mixed).sum() < power.max() / (10 * samples.shape[1] ** 2)
+    return np.ascontiguousarray(samples[:, power.argmax()]) if cancels else mixed
 
 
 class AudioCodec(Codec):
@@ -28,9 +39,13 @@ class AudioCodec(Codec):
     def encode(self, value: Any) -> NDArray[np.float32]:
         samples, rate = value if isinstance(value, tuple) else self._read(value)
         samples = np.asarray(samples, np.float32)
+        if samples.ndim not in (1, 2) or samples.shape[1:] > (MOST_CHANNELS,) or rate <= 0:
+            raise UserError(
+                f"expected (time[, channels]) samples and a rate; found {samples.shape} at {rate} Hz"
+            )
         self._check_length(len(samples) / rate)
         if samples.ndim == 2:
-            samples = samples.mean(axis=1) if samples.shape[1] > 1 else samples[:, 0]
+            samples = _mono(samples)
         peak = np.abs(samples).max(initial=0)
         if not np.isfinite(peak):
             raise UserError("the recording holds samples that are not numbers")

@@ -1,7 +1,9 @@
 """Text to subword ids and back, without loss."""
 
 import io
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,8 @@ from unigen.errors import RowTooLong, UserError
 
 FILE = "subwords.model"
 SPACE_MARK = "▁"  # SentencePiece writes spaces so, and would read a real one back as a space
+RESERVED = 256 + 6  # bytes and special tokens
+SMALLEST = 300
 LONGEST_PIECE = 16  # characters
 MOST_LINES = 1_000_000  # a seeded sample of this many teaches the vocabulary as well as more would
 
@@ -26,6 +30,8 @@ class TextCodec(TokenCodec):
         self.max_tokens = max_tokens
 
     def fit(self, values: Iterable[Any]) -> None:
+        if self.vocabulary_size < SMALLEST:
+            raise UserError(f"task.vocabulary_size must be at least {SMALLEST}: every byte has an id")
         lines = [line for line in values if line.strip()]
         if not lines:
             raise UserError("the training data holds no text to learn a vocabulary from")
@@ -34,12 +40,13 @@ class TextCodec(TokenCodec):
         model = io.BytesIO()
         try:
             SentencePieceTrainer.Train(
-                sentence_iterator=iter(lines),
+                sentence_iterator=self._without_rare_characters(lines),
                 model_writer=model,
                 model_type="bpe",
                 vocab_size=self.vocabulary_size,
                 hard_vocab_limit=False,
                 byte_fallback=True,
+                character_coverage=1.0,
                 normalization_rule_name="identity",
                 remove_extra_whitespaces=False,
                 max_sentencepiece_length=LONGEST_PIECE,
@@ -53,6 +60,13 @@ class TextCodec(TokenCodec):
             reason = str(error).rpartition("] ")[2]
             raise UserError(f"cannot learn task.vocabulary_size={self.vocabulary_size}: {reason}") from None
         self._open(model.getvalue())
+
+    def _without_rare_characters(self, lines: list[str]) -> Iterator[str]:
+        """Characters may fill most of the vocabulary, but not overflow it; the rarest are left to bytes."""
+        counts = Counter(chain.from_iterable(lines))
+        room = max(1, (self.vocabulary_size - RESERVED) * 3 // 4)
+        rare = {ord(character): " " for character, _ in counts.most_common()[room:]}
+        return (line.translate(rare) for line in lines)
 
     def save(self, folder: Path) -> None:
         (folder / FILE).write_bytes(self.pieces.serialized_model_proto())

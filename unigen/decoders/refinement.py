@@ -68,8 +68,8 @@ def refine(
 ) -> Array:
     """Work on `canvas` in place until no mask is left, and return each row's number of passes.
 
-    `masks_after(n)` says how many masks each row has after pass n, and must reach zero. With `revise`, a token
-    from an earlier pass may be masked again; it keeps its old confidence until then.
+    `masks_after(n)` says how many masks each row has after pass n, and must reach zero. With `revise`, a
+    token from an earlier pass may be masked again; it keeps its old confidence until then.
     """
     xp = engine.xp
     passes = engine.full(canvas.lengths.shape, 0)
@@ -80,7 +80,8 @@ def refine(
         masked = (tokens == mask) & real
         (active,) = xp.nonzero(xp.any(masked, axis=1))
         if active.shape[0] < rows.shape[0]:  # finished rows leave the batch
-            canvas.tokens[rows], canvas.confidences[rows], passes[rows] = tokens, confidences, done
+            if done:
+                canvas.tokens[rows], canvas.confidences[rows], passes[rows] = tokens, confidences, done
             if active.shape[0] == 0:
                 return passes
             rows, real, tokens, confidences, lengths, masked, *context = (

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+BLOCK = 32  # vocabularies are padded to a multiple of this, so that logits can be searched block by block
 FORBIDDEN = -1e4  # a logit that never wins, and stays finite in half precision
 
 
@@ -23,7 +24,7 @@ class OutputLayer(nn.Linear):
 
     def __init__(self, embedding: Embedding, forbidden: Iterable[int]) -> None:
         super().__init__(embedding.embedding_dim, embedding.num_embeddings, device="meta")
-        self.weight = embedding.weight  # type: ignore[assignment]
+        self.weight = embedding.weight
         bias = torch.zeros(embedding.num_embeddings)
         bias[list(forbidden)] = FORBIDDEN
         del self.bias

@@ -61,6 +61,8 @@ class RunConfig:
     teacher: str | None = None
     """A checkpoint whose outputs replace the training targets; also the default for `init`."""
     teacher_decoder: dict[str, Any] = field(default_factory=dict)
+    recombined: NonNegative = 0.0
+    """For each training row, let the teacher label this many more inputs, spliced from the others."""
     device: str = "auto"
     threads: Count | None = None
     out: str | None = None
@@ -74,5 +76,5 @@ class RunConfig:
     def __post_init__(self) -> None:
         if self.resume and not self.out:
             raise UserError("resume=true needs the run's folder, as out=DIR")
-        if self.teacher_decoder and not self.teacher:
-            raise UserError("teacher_decoder= applies only with a teacher=")
+        if (self.teacher_decoder or self.recombined) and not self.teacher:
+            raise UserError("teacher_decoder= and recombined= apply only with a teacher=")

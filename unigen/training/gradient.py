@@ -31,7 +31,7 @@ def accumulate(
         batch = part.map(lambda array: torch.from_numpy(array).to(device))
         with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
             losses = model(batch, Lesson(progress, Noise(seed, step, batch.rows, device)))
-        backward(sum(loss.total for loss in losses.values()) / tokens)
+        backward(torch.stack([loss.total for loss in losses.values()]).sum() / tokens)
         for name, loss in losses.items():
             figures.update({f"loss/{name}": loss.total.item() / tokens, "unaligned": loss.unaligned})
     return figures

@@ -5,30 +5,52 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from unigen.console import note, progress_bar
+from unigen.errors import UserError
 from unigen.evaluation import Row
 from unigen.generator import Generator
-from unigen.storage import write_text
+from unigen.storage import replacing
+from unigen.training.recombination import recombine
 
 LABELS = Path("training", "labels.jsonl")
 
+type Label = dict[str, str]
+"""The streams that replace a training row's own. Past the last row, a whole new example."""
 
-def label(rows: Sequence[Row], teacher: Generator) -> list[dict[str, str]]:
-    """The teacher's streams for each row. Where it has no whole output, the row keeps its own."""
-    with progress_bar() as bar:
-        outputs = teacher.stream(row.example for row in rows)
-        labels = [
-            {} if output.unfinished else dict(output.values)
-            for output in bar.track(outputs, total=len(rows), description="Labelling")
+
+def label(rows: Sequence[Row], teacher: Generator, *, recombined: float, seed: int) -> list[Label]:
+    """A row for which the teacher has no whole output keeps its own target."""
+    extra: list[Label] = []
+    if recombined:
+        sources = [row.example.get("source") for row in rows]
+        if teacher.task.inputs != ("source",) or teacher.codecs["source"].kind != "tokens":
+            raise UserError("recombined= splices sentences, so it needs a task whose one input is text")
+        extra = [
+            {"source": text} for text in recombine([*map(str, sources)], round(recombined * len(rows)), seed)
         ]
-    kept = f"; {labels.count({})} others keep their own target" if {} in labels else ""
-    note(f"The teacher labelled {len(labels) - labels.count({})} rows{kept}.")
-    return labels
+    examples = [*(row.example for row in rows), *extra]
+    with progress_bar() as bar:
+        outputs = bar.track(teacher.stream(examples), total=len(examples), description="Labelling")
+        written = [{} if output.unfinished else dict(output.values) for output in outputs]
+    labels = written[: len(rows)]
+    added = [source | own for source, own in zip(extra, written[len(rows) :], strict=True) if own]
+    note(
+        f"The teacher labelled {len(labels) - labels.count({})} of {len(rows)} rows"
+        + (f", and {len(added)} recombined inputs" if recombined else "")
+        + ("; the other rows keep their own targets." if {} in labels else ".")
+    )
+    return labels + added
 
 
-def save_labels(folder: Path, labels: Sequence[dict[str, str]]) -> None:
-    write_text(folder / LABELS, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in labels))
+def relabel(rows: Sequence[Row], labels: Sequence[Label]) -> list[Row]:
+    own = [Row(row.origin, {**row.example, **label}) for row, label in zip(rows, labels, strict=False)]
+    return own + [Row(f"{LABELS}:{at + 1}", labels[at]) for at in range(len(rows), len(labels))]
 
 
-def load_labels(folder: Path) -> list[dict[str, str]]:
+def save_labels(folder: Path, labels: Sequence[Label]) -> None:
+    with replacing(folder / LABELS) as draft, draft.open("w", encoding="utf-8") as file:
+        file.writelines(json.dumps(label, ensure_ascii=False) + "\n" for label in labels)
+
+
+def load_labels(folder: Path) -> list[Label]:
     with (folder / LABELS).open("rb") as file:
         return [json.loads(line) for line in file]

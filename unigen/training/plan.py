@@ -61,7 +61,14 @@ def make_plan(options: Options) -> Plan:
         if "augmentation" in config.model:
             raise UserError("model.augmentation applies only to a task whose source is audio")
         del stored["model"]["augmentation"]
-    return Plan(config, task, Splits(config.data, task.columns), model, stored)
+    splits = Splits(config.data, task.columns)
+    if splits.corpus and _kinds(plugins.create("task", {"name": splits.corpus.task})) != _kinds(task):
+        raise UserError(f"the corpus {config.data['name']!r} is for the task {splits.corpus.task!r}")
+    return Plan(config, task, splits, model, stored)
+
+
+def _kinds(task: Task) -> dict[str, str]:
+    return {name: codec.kind for name, codec in task.codecs().items()}
 
 
 def fitting_models(task: Task) -> list[str]:

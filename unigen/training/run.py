@@ -22,7 +22,7 @@ from unigen.model import Model
 from unigen.nn.weights import borrow_weights
 from unigen.storage import require_unused
 from unigen.training.config import BUDGET, RunConfig
-from unigen.training.labelling import label, load_labels, save_labels
+from unigen.training.labelling import Label, label, load_labels, relabel, save_labels
 from unigen.training.options import resolve, stack, user_options
 from unigen.training.plan import Plan, make_plan, require_same_run
 from unigen.training.preparation import encode_rows, fit_codecs, fit_model, read_rows
@@ -90,9 +90,8 @@ def train(command: Options) -> Result:
     _check_readable(valid, plan, codecs)
     labels = []
     if teacher:
-        options = {"decoder": config.teacher_decoder, "threads": config.threads, "device": str(device)}
-        labels = load_labels(folder) if resuming else label(rows, load_generator(teacher, options))
-        rows = [Row(row.origin, {**row.example, **own}) for row, own in zip(rows, labels, strict=False)]
+        labels = load_labels(folder) if resuming else _ask(teacher, rows, config, device)
+        rows = relabel(rows, labels)
     store = encode_rows(rows, codecs)
 
     torch.manual_seed(config.seed)
@@ -118,6 +117,11 @@ def train(command: Options) -> Result:
     return Result(folder, valid, teacher, device)
 
 
+def _ask(teacher: Path, rows: list[Row], config: RunConfig, device: torch.device) -> list[Label]:
+    options = {"decoder": config.teacher_decoder, "threads": config.threads, "device": str(device)}
+    return label(rows, load_generator(teacher, options), recombined=config.recombined, seed=config.seed)
+
+
 def _fitted(plan: Plan, model: Model) -> Options:
     return merge(plan.options["model"], {"heads": model.fitted_heads()})
 
@@ -135,7 +139,7 @@ def _check_readable(rows: list[Row], plan: Plan, codecs: Mapping[str, Codec]) ->
 
 
 def _earlier(reference: str, command: Options) -> Options:
-    """The command for a recipe that this run builds on: it shares the data's place, the seed and the budget."""
+    """The command for a recipe that this run builds on, with its data folder, seed and budget."""
     shared = {key: command[key] for key in ("seed", "device", "threads") if key in command}
     data = {key: value for key, value in command.get("data", {}).items() if key == "root"}
     budget = {key: value for key, value in command.get("train", {}).items() if key in BUDGET}

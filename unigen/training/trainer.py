@@ -91,7 +91,7 @@ class Trainer:
         log = SummaryWriter(self.checkpoint.folder / "tensorboard", purge_step=state.step + 1)
         began, figures = time.monotonic() - state.seconds, Counter[str]()
         with log, progress_bar() as bar, _stop_request() as stop:
-            shown = bar.add_task("Training", total=1.0, completed=self.progress)
+            shown = bar.add_task("Training", total=1.0)
             while self.progress < 1:
                 validations_due = int(self.progress * config.validations)
                 figures.update(self._step(next(batches)))
@@ -115,7 +115,7 @@ class Trainer:
         state, config = self.state, self.config
         # Dropout follows the step, so that a resumed run needs no generator state.
         torch.default_generator.manual_seed(hash((self.seed, state.step)))
-        if torch.cuda.is_initialized():
+        if next(state.model.parameters()).is_cuda:
             torch.cuda.manual_seed_all(hash((self.seed, state.step)))
         parts = [
             self.store.batch(indices[n :: config.splits]) for n in range(min(config.splits, len(indices)))
@@ -129,7 +129,7 @@ class Trainer:
             bf16=self.bf16,
             backward=self.accelerator.backward,
         )
-        weights = list(state.model.parameters())
+        weights: list[torch.Tensor] = list(state.model.parameters())
         norm = float(torch.nn.utils.clip_grad_norm_(weights, config.clip, foreach=True))
         if not math.isfinite(norm):
             raise UserError(f"training diverged at step {state.step}; start again with a lower train.rate")

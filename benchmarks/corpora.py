@@ -1,0 +1,14 @@
+"""The rows that a checkpoint is measured on."""
+
+from pathlib import Path
+
+from unigen.checkpoint import Checkpoint
+from unigen.data.corpus import Split
+from unigen.data.splits import Splits
+from unigen.evaluation import Row, rows_of
+
+
+def test_rows(folder: Path, root: str, split: Split) -> list[Row]:
+    checkpoint = Checkpoint(folder)
+    splits = Splits(checkpoint.options["data"] | {"root": root}, checkpoint.task.columns)
+    return rows_of(splits.read(split) or [], checkpoint.task)

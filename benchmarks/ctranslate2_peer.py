@@ -1,0 +1,72 @@
+"""CTranslate2 running the weights of one of our `ar` checkpoints."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import ctranslate2
+import torch
+from ctranslate2.specs import TransformerSpec
+
+from unigen.checkpoint import Checkpoint
+
+LONGEST = 256  # positions
+
+
+def _copy(spec: Any, layer: Any) -> None:
+    names = ("gamma", "beta") if isinstance(layer, torch.nn.LayerNorm) else ("weight", "bias")
+    for name, value in zip(names, (layer.weight, layer.bias), strict=True):
+        setattr(spec, name, value.numpy().copy())
+
+
+def _copy_stack(spec: Any, stack: Any) -> None:
+    spec.position_encodings.encodings = stack.positions(torch.arange(LONGEST)).numpy()
+    _copy(spec.layer_norm, stack.norm)
+    for theirs, ours in zip(spec.layer, stack.layers, strict=True):
+        own, cross, dense = ours.attention, ours.cross_attention, ours.feed_forward
+        targets = [theirs.self_attention.layer_norm, *theirs.self_attention.linear]
+        targets += [theirs.ffn.layer_norm, theirs.ffn.linear_0, theirs.ffn.linear_1]
+        sources = [own.norm, own.project, own.output, dense[0], dense[1], dense[3]]
+        if cross is not None:
+            targets += [theirs.attention.layer_norm, *theirs.attention.linear]
+            sources += [cross.norm, cross.query, cross.key_value, cross.output]
+        for target, source in zip(targets, sources, strict=True):
+            _copy(target, source)
+
+
+def convert(checkpoint: Checkpoint, folder: Path) -> None:
+    model: Any = checkpoint.model().requires_grad_(False)
+    head, config = model.heads["causal"], model.config
+    spec = TransformerSpec.from_config((config.encoder_layers, config.decoder_layers), config.attention_heads)
+    _copy_stack(spec.encoder, model.encoder.stack)
+    _copy_stack(spec.decoder, head.stack)
+    _copy(spec.decoder.projection, head.output)
+    spec.encoder.embeddings[0].weight = spec.decoder.embeddings.weight = head.embedding.weight.numpy()
+    pieces = [head.codec.pieces.IdToPiece(number) for number in range(head.codec.size)]
+    pieces += [f"<unused {number}>" for number in range(len(pieces), head.embedding.num_embeddings)]
+    spec.register_source_vocabulary(pieces)
+    spec.register_target_vocabulary(pieces)
+    spec.config.add_source_eos = True
+    spec.config.layer_norm_epsilon = head.stack.norm.eps
+    spec.validate()
+    spec.optimize(quantization="int8")
+    spec.save(str(folder))
+
+
+class Translator:
+    """Text to text, greedy and int8. CTranslate2 sorts by length itself."""
+
+    def __init__(self, folder: Path, pieces: Any, *, workers: int, threads: int, batch_size: int) -> None:
+        self.pieces = pieces
+        self.batch_size = batch_size
+        self.settings = f"{workers} x {threads} threads, batches of {batch_size}"
+        self.engine = ctranslate2.Translator(
+            str(folder), compute_type="int8", inter_threads=workers, intra_threads=threads
+        )
+
+    def __call__(self, texts: Sequence[str]) -> list[str]:
+        tokens = [self.pieces.EncodeAsPieces(text) for text in texts]
+        results = self.engine.translate_batch(
+            tokens, beam_size=1, max_batch_size=self.batch_size, max_decoding_length=LONGEST
+        )
+        return [self.pieces.DecodePieces(result.hypotheses[0]) for result in results]

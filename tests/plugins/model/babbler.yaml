@@ -1,0 +1,2 @@
+model.heads: {prior: {}}
+decoder: sample

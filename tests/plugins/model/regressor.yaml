@@ -1,0 +1,2 @@
+model.heads: {regression: {}}
+decoder: regress

@@ -1,0 +1,19 @@
+"""Every preset on every task that it fits. `pytest -m ""` runs the exhaustive ones too."""
+
+import pytest
+
+from unigen import conformance, plugins
+from unigen.training.plan import fitting_models
+
+QUICK_TASKS = ("asr", "mt")  # one of each kind of source
+ONE_OF_EACH_FAMILY = {("mt", "ar"), ("mt", "glat_ctc"), ("seq2seq", "cmlm"), ("asr", "mask_ctc")}
+
+for task in plugins.names("task"):
+    for model in fitting_models(plugins.create("task", {"name": task})):
+        for checks, always in (
+            (conformance.QuickChecks, task in QUICK_TASKS),
+            (conformance.LearningChecks, (task, model) in ONE_OF_EACH_FAMILY),
+        ):
+            name = f"Test{checks.__name__}_{task}_{model}"
+            marks = [] if always else [pytest.mark.exhaustive]
+            globals()[name] = type(name, (checks,), {"task": task, "model": model, "pytestmark": marks})

@@ -1,0 +1,86 @@
+"""How options are read and layered."""
+
+import pytest
+import yaml
+
+
+@pytest.fixture
+def resolved(command):
+    def resolve(*arguments):
+        status, out, err = command("train", *arguments, "dry_run=true")
+        assert status == 0, err
+        return yaml.safe_load(out)
+
+    return resolve
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("trian", "did you mean 'train'"),
+        ("train", "choose a task="),
+        ("train --task asr", "key=value"),
+        ("train task=mt task=asr", "twice"),
+        ("train task=asr model=maskctc", "did you mean 'mask_ctc'"),
+        ("train task=mt train.max_step=3", "did you mean 'train.max_steps'"),
+        ("train task=mt train.max_steps=many", "train.max_steps=many"),
+        ("train task=mt train.max_steps=0", ">= 1"),
+        ("train task=mt train=3", "group of options"),
+        ("train task=mt model.heads.ctc.glance=1", "did you mean 'model.heads.ctc.glancing'"),
+        ("train task=mt model=ctc decoder.iterations=10", "decoder.iterations"),
+        ("train task=mt model=ctc decoder=beam", "these decoders fit it: ctc"),
+        ("train task=mt model.augmentation.time_stretch=0", "audio"),
+        ("train task=mt data.root=here", "needs a corpus"),
+        ("train task=mt data=an4", "is for the task 'asr'"),
+        ("train data=an4 data.rot=x", "did you mean 'data.root'"),
+        ("train data=an4 data.root=/nowhere", "Licence"),
+        ("train task=mt resume=true", "out=DIR"),
+        ("train task=mt device=abacus", "not available"),
+        ("distill task=mt", "teacher="),
+        ("generate input=-", "checkpoint= is required"),
+        ("generate checkpoint=nowhere input=-", "not a checkpoint"),
+        ("generate checkpoint=x input=- thread=1", "did you mean 'threads'"),
+        ("list modles", "did you mean 'models'"),
+        ("new task Bad-Name", "lower-case"),
+    ],
+)
+def test_a_mistake_gives_one_message_and_leaves_nothing(command, tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    status, out, err = command(*arguments.split())
+    assert (status, out) == (2, "")
+    assert message in err
+    assert not any(tmp_path.iterdir())
+
+
+def test_values_are_literal_and_paths_start_where_the_user_stands(resolved, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    odd = "a=3,b#1/模型 (1) ${x}.tsv"
+    data = resolved("task=mt", f"data.train={odd}", "data.valid=[null, 007]")["data"]
+    assert data == {"train": [str(tmp_path / odd)], "valid": [str(tmp_path / "null"), str(tmp_path / "007")]}
+
+
+def test_the_demo_sizes_apply_only_to_the_demo(resolved):
+    demo, own = resolved("task=mt"), resolved("task=mt", "data.train=x.tsv")
+    assert demo["model"]["width"] < own["model"]["width"]
+    assert (demo["data"]["name"], own["train"]["max_steps"]) == ("demo_mt", None)
+
+
+def test_a_new_choice_drops_the_options_of_the_old_one(resolved):
+    options = resolved("recipe=an4_mask_ctc", "model=ar", "train.max_minutes=1")
+    assert (list(options["model"]["heads"]), options["decoder"]) == (["causal"], {"name": "greedy"})
+    assert options["model"]["width"] == resolved("recipe=an4_mask_ctc")["model"]["width"]
+    assert (options["train"]["max_steps"], options["train"]["max_minutes"]) == (None, 1)
+
+
+def test_the_command_wins_over_a_file(resolved, tmp_path):
+    (tmp_path / "my.yaml").write_text("task: mt\nseed: 3\ntrain.rate: 1e-3\nmodel: {name: cmlm, width: 32}\n")
+    options = resolved(f"config={tmp_path / 'my.yaml'}", "seed=4")
+    assert (options["seed"], options["train"]["rate"], options["model"]["width"]) == (4, 0.001, 32)
+
+
+@pytest.mark.parametrize("recipe", ["an4_mask_ctc", "multi30k_ar", "multi30k_glat_ctc"])
+def test_a_dry_run_prints_a_file_that_resolves_to_itself(resolved, tmp_path, recipe):
+    options = resolved(f"recipe={recipe}")
+    assert options["train"]["max_steps"]
+    (tmp_path / "again.yaml").write_text(yaml.safe_dump(options))
+    assert resolved(f"config={tmp_path / 'again.yaml'}") == options

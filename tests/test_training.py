@@ -1,0 +1,144 @@
+import json
+import signal
+import subprocess
+import sys
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import unigen
+from unigen.checkpoint import Checkpoint
+from unigen.confidence import calibrate, fit_curve
+from unigen.data.batching import cut
+from unigen.errors import UserError
+from unigen.evaluation import Row
+from unigen.nn.noise import Noise
+from unigen.training.config import TrainConfig
+from unigen.training.preparation import hold_out
+from unigen.training.recombination import recombine
+from unigen.training.run import Paused
+from unigen_tasks.mt import Translation
+
+TINY = ["task=mt", "model.width=16", "model.feed_forward=16", "model.encoder_layers=1", "train.max_steps=4"]
+
+
+@pytest.fixture
+def table(tmp_path):
+    (tmp_path / "rows.tsv").write_text(
+        "source\ttarget\n" + "".join(f"row {n}\tZeile {n}\n" for n in range(60))
+    )
+    return tmp_path / "rows.tsv"
+
+
+def test_the_rate_follows_a_budget_in_steps_or_minutes():
+    steps, minutes = (
+        TrainConfig(max_steps=1000, rate=1, decay=0.5),
+        TrainConfig(max_minutes=2, rate=1, decay=0.5),
+    )
+    assert [steps.rate_at(step, steps.progress(step, 1e9)) for step in (100, 500, 750)] == [1, 1, 0.5]
+    assert [minutes.rate_at(10**6, minutes.progress(10**6, seconds)) for seconds in (60, 90, 120)] == [
+        1,
+        0.5,
+        0,
+    ]
+    assert steps.rate_at(0, 0) < 0.01
+
+
+def test_batches_hold_every_row_once_within_the_token_budget():
+    sizes = np.random.default_rng(0).integers(1, 60, 500).tolist()
+    batches = cut(np.argsort(sizes).tolist(), sizes, max_tokens=50)
+    assert sorted(row for batch in batches for row in batch) == list(range(500))
+    assert all(len(batch) == 1 or len(batch) * max(sizes[row] for row in batch) <= 50 for batch in batches)
+
+
+def test_noise_belongs_to_the_row_and_is_uniform():
+    assert torch.equal(Noise(1, 2, [5, 9]).uniform(30)[1, :4], Noise(1, 2, [9]).uniform(4)[0])
+    counts = Counter((10 * Noise(0, 0, range(100)).uniform(100)).long().flatten().tolist())
+    assert all(880 < counts[tenth] < 1120 for tenth in range(10))
+
+
+def test_no_input_is_both_held_out_and_trained_on():
+    rows = [Row("", {"source": str(n % 100), "target": str(n)}) for n in range(300)]
+    train, valid = hold_out(rows, Translation(Translation.Config()))
+    assert (len(train), len(valid)) == (285, 15)
+    assert {row.example["source"] for row in train}.isdisjoint(row.example["source"] for row in valid)
+
+
+def test_confidence_is_the_quality_that_such_scores_had():
+    scores = [0.9] * 40 + [0.95] * 40
+    curve = fit_curve(scores, ["abxx"] * 40 + ["abcd"] * 40, ["abcd"] * 80)
+    assert calibrate(np.array([0.9, 0.95]), curve) == pytest.approx([0.5, 1.0])
+
+
+def test_recombined_sentences_are_new_splices():
+    made = recombine(["a dog in the park", "two men in a boat"], 10, seed=0)
+    assert sorted(made) == ["a dog in a boat", "two men in the park"]
+
+
+def test_what_is_left_out_is_counted_with_its_line(train, table, tmp_path, capsys):
+    with table.open("a") as file:
+        file.write(f"{'x ' * 300}\ty\n\tno source\nshort\t{'Zeile 1 ' * 20}\n")
+    options = ["task.max_tokens=100", "model.heads.ctc.extra=0", f"data.train={table}", f"data.valid={table}"]
+    train(tmp_path / "run", *TINY, *options)
+    err = capsys.readouterr().err
+    assert f"1 of 63 rows are too long and are left out; the first is {table}:62" in err
+    assert f"blank or silent source and are left out; the first is {table}:63" in err
+    assert f"1 of 61 pairs have a target too long for the ctc head to align; the first is {table}:64" in err
+
+
+def test_a_budget_in_minutes_ends_and_logs_to_tensorboard(train, table, tmp_path):
+    folder = train(tmp_path / "run", *TINY[:-1], "train.max_minutes=0.02", f"data.train={table}")
+    assert Checkpoint(folder).findings.step >= 1
+    assert "valid/averaged/bleu" in EventAccumulator(str(folder / "tensorboard")).Reload().Tags()["scalars"]
+
+
+def test_resuming_refuses_changed_data_and_can_extend_the_budget(train, table, tmp_path):
+    folder = train(tmp_path / "run", *TINY, f"data.train={table}")
+    with pytest.raises(Paused):
+        train(folder, "resume=true", "train.max_steps=9", "train.stop_after=6")
+    table.write_text(table.read_text().replace("Zeile", "Reihe"))
+    with pytest.raises(UserError, match="data has changed"):
+        train(folder, "resume=true")
+
+
+def test_ctrl_c_leaves_a_usable_checkpoint(table, tmp_path):
+    arguments = [*TINY[:-1], f"data.train={table}", "train.validations=2000", f"out={tmp_path / 'run'}"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "unigen", "train", *arguments], stderr=subprocess.PIPE, text=True
+    ) as run:
+        next(line for line in run.stderr if line.startswith("step "))
+        run.send_signal(signal.SIGINT)
+        err = run.stderr.read()
+    assert (run.returncode, "resume=true" in err, "Traceback" in err) == (130, True, False)
+    assert len(unigen.load(tmp_path / "run", engine="torch").generate(["row 1"])) == 1
+
+
+def test_distill_labels_starts_from_the_teacher_and_compares(command, teacher, tmp_path):
+    options = ["model=glat_ctc", "train.max_steps=30", "train.validations=1", "recombined=0.1"]
+    status, out, err = command("distill", f"teacher={teacher}", *options, f"out={tmp_path}")
+    assert status == 0
+    assert "100% of the weights start from" in err
+    assert [line.split()[0] for line in out.splitlines()[-2:]] == ["teacher", "student"]
+    added = [
+        json.loads(line) for line in (tmp_path / "training/labels.jsonl").read_text().splitlines()[3000:]
+    ]
+    outputs = unigen.load(teacher).generate([row["source"] for row in added])
+    assert len(added) > 250
+    assert np.mean([row["target"] == output.text for row, output in zip(added, outputs, strict=True)]) >= 0.99
+
+
+def test_a_recipe_trains_its_teacher_first_and_resumes(train, tmp_path):
+    corpus = tmp_path / "multi30k"
+    corpus.mkdir()
+    for split in ("train", "val"):
+        for language in ("en", "de"):
+            (corpus / f"{split}.{language}").write_text("".join(f"{language} {n} x\n" for n in range(9)))
+    arguments = ["recipe=multi30k_glat_ctc", f"data.root={tmp_path}", "train.max_steps=3"]
+    with pytest.raises(Paused):
+        train(tmp_path / "run", *arguments, "train.stop_after=1")
+    taught = (tmp_path / "run/teacher/model.safetensors").stat().st_mtime_ns
+    assert Checkpoint(train(tmp_path / "run", *arguments, "resume=true")).findings.step == 3
+    assert (tmp_path / "run/teacher/model.safetensors").stat().st_mtime_ns == taught

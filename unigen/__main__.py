@@ -1,0 +1,3 @@
+from unigen.cli.main import main
+
+main()

@@ -1,0 +1,69 @@
+"""Checks that need a model trained on the whole demo budget, and exported."""
+
+import subprocess
+import sys
+from typing import Any, ClassVar
+
+import numpy as np
+import pytest
+
+import unigen
+from unigen.conformance.subject import Subject, Trained
+from unigen.evaluation import evaluate
+
+
+def _joined(trained: Trained, count: int) -> Any:
+    """One input that is far longer than those of the export."""
+    if not trained.hears:
+        return " ".join(trained.inputs[:count])
+    codec = trained.checkpoint.codecs["source"]
+    return codec.decode(np.concatenate([codec.encode(item) for item in trained.inputs[:count]]))
+
+
+class LearningChecks(Subject):
+    worst_error: ClassVar[float] = 15.0
+    """How far the task's main metric may be from perfect on the demo's test set, in points."""
+
+    @pytest.fixture(scope="class")
+    @classmethod
+    def learnt(cls, tmp_path_factory: pytest.TempPathFactory) -> Trained:
+        return Trained(cls.train(tmp_path_factory.mktemp("learnt"), {"train.validations": 1}))
+
+    def test_it_learns_its_demo_task(self, learnt: Trained) -> None:
+        task = learnt.checkpoint.task
+        score = float(evaluate(unigen.load(learnt.folder), learnt.rows).scores[task.main_metric])
+        assert (score if task.lower_is_better else 100 - score) <= self.worst_error
+
+    def test_engines_agree_in_fp32(self, learnt: Trained) -> None:
+        pytest.importorskip("onnxruntime")
+        tiny = (np.full(80, 0.1), 16_000) if learnt.hears else "."
+        engines = [unigen.load(learnt.folder, engine=name, precision="fp32") for name in ("torch", "onnx")]
+        for inputs in (learnt.inputs, learnt.inputs[:1], [tiny], [_joined(learnt, 6), tiny]):
+            eager, compiled = (engine.generate(inputs) for engine in engines)
+            assert [(row.text, row.passes) for row in compiled] == [(row.text, row.passes) for row in eager]
+
+    def test_a_row_decodes_the_same_in_any_batch_in_int8(self, learnt: Trained) -> None:
+        pytest.importorskip("onnxruntime")
+        alone, together = (
+            [
+                row.text
+                for row in unigen.load(learnt.folder, precision="int8", batch_size=size).generate(
+                    learnt.inputs
+                )
+            ]
+            for size in (1, 64)
+        )
+        assert np.mean(np.array(alone) == np.array(together)) >= 0.99
+
+    def test_a_built_engine_imports_no_pytorch(self, learnt: Trained) -> None:
+        pytest.importorskip("onnxruntime")
+        item = str(learnt.inputs[0])
+        expected = unigen.load(learnt.folder).generate([item])[0].text
+        script = (
+            "import sys, unigen; sys.modules['torch'] = None; "
+            "print(unigen.load(sys.argv[1]).generate([sys.argv[2]])[0].text)"
+        )
+        arguments = [sys.executable, "-X", "utf8", "-c", script, str(learnt.folder), item]
+        assert (
+            subprocess.run(arguments, check=True, stdout=subprocess.PIPE).stdout.decode() == expected + "\n"
+        )
