@@ -65,7 +65,7 @@ class Conformer(nn.Module):
         real = within(lengths, states.shape[1])
         if self.positions is not None:
             states = states + self.positions(torch.arange(states.shape[1], device=states.device))
-        states = self.dropout(states)
+        hidden: Tensor = self.dropout(states)
         for layer in self.layers:
-            states = layer(states, real)
-        return states
+            hidden = layer(hidden, real)
+        return hidden
