@@ -61,7 +61,7 @@ class Recogniser:
         for clip in clips:
             source = checkpoint.codecs["source"]
             audio = source.collate([source.encode(clip)]).map(torch.from_numpy)
-            logits = ours.heads["ctc"](ours.encode(audio.values, audio.lengths))[0]
+            logits = ours.heads["ctc"].output(ours.encode(audio.values, audio.lengths).states)
             logits[..., [0, self.codec.blank]] = logits[..., [self.codec.blank, 0]]  # its blank is id 0
             self.drafts[clip] = logits.log_softmax(dim=-1)
         self.own_ctc = self.model.ctc.log_softmax

@@ -9,11 +9,11 @@ import torch
 from unigen.codecs.base import TokenCodec
 from unigen.config import build
 from unigen.data.batching import collate
-from unigen.decoders.selection import best_tokens
 from unigen.engines.eager import EagerEngine
 from unigen.loading import create_decoder
 from unigen.model import Model
 from unigen.nn.layers import within
+from unigen.nn.vocabulary import best_tokens
 
 
 class Letters(TokenCodec):
@@ -111,9 +111,13 @@ def test_a_row_does_not_depend_on_its_batch(model, name):
     assert search(model, name=name)[0] == [search(model, [source], name=name)[0][0] for source in SOURCES]
 
 
+def ctc_logits(model, source):
+    return model.heads["ctc"].output(model.heads["ctc"](encode(model, source)).states[0])
+
+
 def collapsed(model, source):
     """Greedy CTC by a loop: each token with the best probability among its frames."""
-    probabilities, path = model.heads["ctc"](encode(model, source))[0][0].softmax(-1).max(-1)
+    probabilities, path = ctc_logits(model, source).softmax(-1).max(-1)
     runs = itertools.groupby(
         zip(path.tolist(), probabilities.tolist(), strict=True), key=lambda frame: frame[0]
     )
@@ -131,7 +135,7 @@ def test_mask_ctc_at_threshold_zero_is_greedy_ctc(model):
 
 @pytest.mark.parametrize(("iterations", "threshold"), [(1, 0.6), (2, 1.0), (10, 0.8)])
 def test_mask_ctc_fills_the_most_confident_first(model, iterations, threshold):
-    outputs, _ = search(model, name="mask_ctc", iterations=iterations, threshold=threshold)
+    outputs, _ = search(model, name="mask_ctc", iterations=iterations, threshold=threshold, ctc_weight=0)
     for source, output in zip(SOURCES, outputs, strict=True):
         tokens = [token if best >= threshold else Letters.mask for token, best in collapsed(model, source)]
         masks = tokens.count(Letters.mask)
@@ -144,6 +148,10 @@ def test_mask_ctc_fills_the_most_confident_first(model, iterations, threshold):
             for at in masked if done == rounds else masked[-(masks // rounds) :]:
                 tokens[at] = ids[at]
         assert output == tokens
+
+
+def test_overwhelming_ctc_evidence_restores_the_draft(model):
+    assert search(model, name="mask_ctc", threshold=1, ctc_weight=1e5)[0] == search(model, name="ctc")[0]
 
 
 @pytest.mark.parametrize("iterations", [1, 4])

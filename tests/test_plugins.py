@@ -40,8 +40,8 @@ def test_a_task_may_have_no_source(probes, train, tmp_path, engine):
     options = ["task=babble", "model=babbler", "train.max_steps=100", "train.rate=0.03"]
     folder = train(tmp_path / "run", f"data.train={tmp_path / 'text.txt'}", *options, *TINY)
     one_by_one, together = (
-        [output.text for output in unigen.load(folder, engine=engine, batch_size=size).generate([None] * 60)]
-        for size in (1, 60)
+        [output.text for output in unigen.load(folder, engine=engine, batch_size=size).generate([None] * 200)]
+        for size in (1, 200)
     )
     assert one_by_one == together
     assert set(together) == set(SENTENCES)

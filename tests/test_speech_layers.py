@@ -108,13 +108,6 @@ def test_masks_hide_the_share_asked_for() -> None:
     assert hide(ones, lengths, spans, noise).mean() == pytest.approx(0.95, abs=0.01)
 
 
-@pytest.mark.parametrize("positions", [False, True])
-def test_only_positions_tell_equal_frames_apart(positions: bool) -> None:
-    conformer = Conformer(SIZE, 1, kernel=3, positions=positions)
-    states = conformer(torch.randn(SIZE.width).expand(1, 10, -1), torch.tensor([10]))
-    assert torch.allclose(states[0, 3], states[0, 6], atol=1e-5) != positions
-
-
 def test_an_even_kernel_is_refused() -> None:
     with pytest.raises(ValueError, match="odd"):
         Conformer(SIZE, 1, kernel=4)

@@ -66,6 +66,10 @@ class Head(nn.Module, ABC):
     def loss(self, memory: Memory, batch: Batch, lesson: Lesson) -> Loss:
         """`memory` has no frames when the task has no source."""
 
+    def annotate(self, memory: Memory) -> Memory:
+        """The encoder's output with anything that this head can tell the others."""
+        return memory
+
     def fit(self, sample: Iterable[tuple[Tensor, Batch]]) -> None:
         """Set sizes in `self.config` from training batches, each with its encoder's output lengths."""
 
@@ -129,6 +133,8 @@ class Model(nn.Module):
     def encode(self, values: Tensor, lengths: Tensor, noise: Noise | None = None) -> Memory:
         assert self.encoder is not None
         memory: Memory = self.encoder(values, lengths, noise)
+        for head in self.heads.values():
+            memory = head.annotate(memory)
         return memory
 
     def frames(self, batch: Batch) -> Tensor:

@@ -1,3 +1,3 @@
 summary: A CTC draft whose doubtful tokens a masked language model fills in.
-model.heads: {ctc: {weight: 0.3}, masked: {weight: 0.7}}
+model.heads: {ctc: {weight: 0.7}, masked: {weight: 0.3}}
 decoder: mask_ctc

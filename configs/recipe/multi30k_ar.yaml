@@ -1,5 +1,5 @@
 summary: A left-to-right teacher for Multi30k, English to German.
 task: mt
 data: multi30k
-model: ar
-train: {max_steps: 6000}
+model: {name: ar, dropout: 0.15}
+train: {max_steps: 4500, batch_tokens: 1400, validations: 4}

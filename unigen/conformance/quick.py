@@ -13,7 +13,6 @@ from safetensors.torch import load_file
 import unigen
 from unigen.cli.main import run as command
 from unigen.conformance.subject import Subject, Trained
-from unigen.data.batching import collate
 from unigen.engines.eager import EagerEngine
 from unigen.errors import UserError
 from unigen.model import Lesson
@@ -29,14 +28,6 @@ AWKWARD_TEXT = [
     "<mask> <blank> <pad> <unk> <s> </s> <0x41>",
     " 模型 🙂 ﬁ é e\u0301 \u00a0\t▁ ▁x▁ y ",
 ]
-
-
-def _batch(brief: Trained, numbers: range) -> Batch:
-    codecs = brief.checkpoint.codecs
-    rows = [
-        {name: codec.encode(brief.rows[n].example[name]) for name, codec in codecs.items()} for n in numbers
-    ]
-    return collate(rows, numbers, codecs)
 
 
 class QuickChecks(Subject):
@@ -82,7 +73,7 @@ class QuickChecks(Subject):
             generator.generate([good, long])
 
     def test_rows_that_cannot_align_are_counted(self, brief: Trained) -> None:
-        model, batch = brief.checkpoint.model(), _batch(brief, range(3)).map(torch.from_numpy)
+        model, batch = brief.checkpoint.model(), brief.batch(range(3)).map(torch.from_numpy)
         target = batch["target"]
         lengths = torch.tensor([400, *target.lengths[1:]])
         values = torch.cat([target.values, target.values[:, :1].expand(-1, 400)], dim=1)
@@ -116,7 +107,7 @@ class QuickChecks(Subject):
             for embedding in model.embeddings.values():
                 embedding.get_parameter("weight")[[codec.mask, codec.pad, codec.unknown]] *= 50
         engine, decoder = EagerEngine(model), unigen.load(brief.folder, engine="torch").decoder
-        target = decoder.search(engine, _batch(brief, range(8)).map(engine.array)).streams["target"]
+        target = decoder.search(engine, brief.batch(range(8)).map(engine.array)).streams["target"]
         for ids, length in zip(target.values, target.lengths, strict=True):
             assert codec.special.isdisjoint(ids[:length].tolist())
 
@@ -124,7 +115,7 @@ class QuickChecks(Subject):
         def gradient(*parts: range) -> torch.Tensor:
             model = brief.checkpoint.model()
             model.training = True  # augmentation and corruption, but the layers keep dropout off
-            accumulate(model, [_batch(brief, part) for part in parts], seed=1, step=2, progress=0.5)
+            accumulate(model, [brief.batch(part) for part in parts], seed=1, step=2, progress=0.5)
             return torch.cat(
                 [weight.grad.flatten() for weight in model.parameters() if weight.grad is not None]
             )

@@ -10,8 +10,10 @@ import pytest
 from unigen import plugins
 from unigen.checkpoint import Checkpoint
 from unigen.config import nest, read_yaml
+from unigen.data.batching import collate
 from unigen.data.splits import Splits
 from unigen.evaluation import Row, rows_of
+from unigen.streams import Batch
 from unigen.training import run
 
 
@@ -31,6 +33,14 @@ class Trained:
     @property
     def inputs(self) -> list[Any]:
         return [row.example["source"] for row in self.rows]
+
+    def batch(self, numbers: range) -> Batch:
+        codecs = self.checkpoint.codecs
+        rows = [
+            {name: codec.encode(self.rows[n].example[name]) for name, codec in codecs.items()}
+            for n in numbers
+        ]
+        return collate(rows, numbers, codecs)
 
 
 class Subject:

@@ -11,6 +11,8 @@ from unigen.streams import Batch
 type Encoded = Mapping[str, NDArray[Any]]
 """One row: an array for each stream."""
 
+ROW_STEP = 4  # large batches grow by this many rows: the CPU compiles kernels for every new shape
+
 
 def tokens_in(row: Encoded, codecs: Mapping[str, Codec]) -> int:
     """What a row counts for in a batch: its longest stream."""
@@ -22,8 +24,9 @@ def cut(order: Iterable[int], sizes: Sequence[int], max_tokens: int, max_rows: i
     batches: list[list[int]] = []
     widest = 0
     for index in order:
-        widest = max(widest, sizes[index])
-        if not batches or widest * (len(batches[-1]) + 1) > max_tokens or len(batches[-1]) == max_rows:
+        widest, rows = max(widest, sizes[index]), len(batches[-1]) if batches else 0
+        wanted = rows + (ROW_STEP if rows >= 4 * ROW_STEP and not rows % ROW_STEP else 1)
+        if not rows or widest * wanted > max_tokens or rows == max_rows:
             batches.append([])
             widest = sizes[index]
         batches[-1].append(index)

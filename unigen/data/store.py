@@ -43,22 +43,27 @@ class Store:
         return len(self.sizes)
 
     def batch(self, indices: Sequence[int]) -> Batch:
-        rows: list[Encoded] = [
-            {
-                name: np.ndarray(shape, dtype, self._memory, offset)
-                for name, (shape, dtype, offset) in self._places[index].items()
-            }
-            for index in indices
-        ]
-        return collate(rows, indices, self.codecs)
+        return collate([self._row(index) for index in indices], indices, self.codecs)
 
-    def epoch(self, max_tokens: int, seed: int, number: int = 0) -> list[list[int]]:
-        """Every row once, in shuffled batches of similar lengths."""
-        random = np.random.default_rng([seed, number])
-        order = np.argsort(self.sizes * random.uniform(1, 1 + JITTER, len(self)), kind="stable")
-        batches = cut(order.tolist(), self.sizes, max_tokens)
-        return [batches[index] for index in random.permutation(len(batches))]
+    def _row(self, index: int) -> Encoded:
+        """An index past the end stands for two rows joined: `(second + 1) * len(self) + first`."""
+        second, first = divmod(index, len(self))
+        places = self._places[first].items()
+        row = {name: np.ndarray(shape, dtype, self._memory, at) for name, (shape, dtype, at) in places}
+        if second:
+            return {name: np.concatenate([row[name], rest]) for name, rest in self._row(second - 1).items()}
+        return row
 
-    def epochs(self, max_tokens: int, seed: int) -> Iterator[list[int]]:
+    def epoch(self, max_tokens: int, seed: int, number: int = 0, join: float = 0) -> list[list[int]]:
+        """Every row in shuffled batches of similar lengths; the share `join` has another after it."""
+        random, own = np.random.default_rng([seed, number]), np.array(self.sizes)
+        joined, partners = random.random(len(self)) < join, random.integers(len(self), size=len(self))
+        indices = np.arange(len(self)) + joined * (partners + 1) * len(self)
+        sizes = own + joined * own[partners]
+        order = np.argsort(sizes * random.uniform(1, 1 + JITTER, len(self)), kind="stable")
+        batches = cut(order.tolist(), sizes.tolist(), max_tokens)
+        return [indices[batches[index]].tolist() for index in random.permutation(len(batches))]
+
+    def epochs(self, max_tokens: int, seed: int, join: float) -> Iterator[list[int]]:
         for number in count():
-            yield from self.epoch(max_tokens, seed, number)
+            yield from self.epoch(max_tokens, seed, number, join)

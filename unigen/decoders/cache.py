@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from unigen.decoders.selection import flatten, pack, pair_up, unpack
+from unigen.decoders.context import flatten, pack, pair_up, unpack
 from unigen.engine import Engine, Stage
 from unigen.streams import Array, Stream
 

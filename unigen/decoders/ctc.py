@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 from unigen.decoder import Decoder, Trace
-from unigen.decoders.selection import best_tokens
 from unigen.engine import Engine
 from unigen.streams import Batch, Hypotheses, Stream
 
@@ -14,29 +13,38 @@ if TYPE_CHECKING:
     from unigen.nn.encoder import Memory
 
 
-def best_path(model: Model, memory: Memory) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Collapse the likeliest path: tokens (batch, frames), their confidences, lengths, and row scores."""
-    import torch
+class BestPath:
+    """The likeliest symbol on each frame of a canvas, collapsed. For use inside a stage."""
 
-    from unigen.nn.layers import within
+    def __init__(self, model: Model, memory: Memory) -> None:
+        from unigen.nn.vocabulary import best_tokens
 
-    head = model.heads["ctc"]
-    logits, frames = head(memory)
-    path, probabilities = best_tokens(logits)
-    real = within(frames, path.shape[1])
-    written = real & (path != head.codec.blank)
-    previous = torch.cat([torch.full_like(path[:, :1], -1), path], dim=1)[:, :-1]
-    opens = (written & (path != previous)).long()
-    slots = (opens.cumsum(dim=1) - 1).clamp(min=0)  # a run of equal frames shares one slot
-    tokens = torch.zeros_like(path).scatter_add(1, slots, path * opens)
-    confidences = torch.zeros_like(probabilities).scatter_reduce(1, slots, probabilities * written, "amax")
-    scores = ((probabilities.log() * real).sum(dim=1) / frames).exp()
-    return tokens, confidences, opens.sum(dim=1), scores
+        head = model.heads["ctc"]
+        self.canvas: Memory = head(memory)
+        path, self._probabilities = best_tokens(head.output(self.canvas.states))
+        real = self.canvas.visible[:, 0]
+        self._written = real & (path != head.codec.blank)
+        opens = (real & head.opens(path)).long()
+        self._slots = (opens.cumsum(dim=1) - 1).clamp(min=0)  # a run of equal frames shares one slot
+        self.tokens = path.new_zeros(path.shape).scatter_add(1, self._slots, path * opens)  # (batch, frames)
+        self.lengths = opens.sum(dim=1)
+        self.scores = ((self._probabilities.log() * real).sum(dim=1) / self.canvas.lengths).exp()
+
+    def peaks(self) -> tuple[Tensor, Tensor]:
+        """For each token, the best probability among its frames, and that frame's state."""
+        import torch
+
+        probabilities, slots, states = self._probabilities, self._slots, self.canvas.states
+        best = torch.zeros_like(probabilities).scatter_reduce(1, slots, probabilities * self._written, "amax")
+        is_peak = self._written & (probabilities == best.gather(1, slots))
+        numbers = torch.arange(slots.shape[0] * slots.shape[1], device=slots.device).view_as(slots)
+        frames = torch.zeros_like(slots).scatter_reduce(1, slots, numbers * is_peak.long(), "amax")
+        return best, torch.embedding(states.flatten(0, 1), frames)
 
 
 def decode(model: Model, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
-    tokens, _, lengths, scores = best_path(model, model.encode(values, lengths))
-    return tokens, lengths, scores
+    path = BestPath(model, model.encode(values, lengths))
+    return path.tokens, path.lengths, path.scores
 
 
 class GreedyCtc(Decoder):

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 from unigen.decoder import Decoder, Trace
 from unigen.decoders.cache import Cache, advance, start
-from unigen.decoders.selection import best_tokens
 from unigen.engine import Engine
 from unigen.streams import Batch, Hypotheses, Stream
 
@@ -16,6 +15,8 @@ if TYPE_CHECKING:
 
 def step(model: Model, *state: Tensor) -> tuple[Tensor, ...]:
     """The best token after each of K, and its log-probability."""
+    from unigen.nn.vocabulary import best_tokens
+
     logits, cache = advance(model, state)
     ids, probabilities = best_tokens(logits)
     return ids, probabilities.log(), *cache

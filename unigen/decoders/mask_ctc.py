@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from unigen.config import Count, Share
+from unigen.config import Count, NonNegative, Share
 from unigen.decoder import Decoder, Trace
-from unigen.decoders.ctc import best_path
-from unigen.decoders.refinement import Canvas, fill, refine, rehearse_fill
-from unigen.decoders.selection import pack
+from unigen.decoders.context import pack
+from unigen.decoders.ctc import BestPath
+from unigen.decoders.refinement import Canvas, masked_logits, refine, rehearse_pass, split_pass, write
 from unigen.engine import Engine
 from unigen.streams import Array, Batch, Hypotheses, Stream
 
@@ -20,7 +20,15 @@ if TYPE_CHECKING:
 
 def draft(model: Model, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
     memory = model.encode(values, lengths)
-    return *best_path(model, memory), *pack(model.heads["masked"].read(memory))
+    path = BestPath(model, memory)
+    return path.tokens, path.lengths, path.scores, *path.peaks(), *pack(model.heads["masked"].read(memory))
+
+
+def fill(model: Model, *inputs: Tensor) -> tuple[Tensor, ...]:
+    this, (weights, peaks, *context) = split_pass(inputs)
+    heard = model.heads["ctc"].output(peaks.flatten(0, 1).index_select(0, this.masked))
+    logits = masked_logits(model, this, context) + weights[:1] * heard  # the decoder rules out the blank
+    return write(this, logits, model.heads["masked"].codec.mask)
 
 
 class MaskCtc(Decoder):
@@ -30,36 +38,44 @@ class MaskCtc(Decoder):
     class Config:
         iterations: Count = 10
         """The most passes after the CTC draft."""
-        threshold: Share = 0.999
+        threshold: Share = 0.9
         """Tokens less probable than this are masked; 0 gives greedy CTC."""
+        ctc_weight: NonNegative = 2.0
+        """A fill adds this much of the CTC log-probabilities at its token's best frame; the paper's is 0."""
 
     needs = ("ctc", "masked")
     stages = (draft, fill)
 
-    def _draft(self, engine: Engine, batch: Batch) -> Sequence[Array]:
-        return engine.run(draft, batch["source"].values, batch["source"].lengths)
+    def _draft(self, engine: Engine, batch: Batch, width: int = 0) -> tuple[Canvas, Array, Sequence[Array]]:
+        source = batch["source"]
+        tokens, lengths, scores, confidences, peaks, *context = engine.run(
+            draft, source.values, source.lengths
+        )
+        width = width or int(engine.xp.max(lengths))
+        weights = engine.full((len(batch),), float(self.config.ctc_weight))
+        canvas = Canvas(tokens[:, :width], confidences[:, :width], lengths)
+        return canvas, scores, [weights, peaks[:, :width], *context]
 
     def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
-        xp, mask = engine.xp, self.codecs["target"].tokens().mask
-        tokens, confidences, lengths, scores, *context = self._draft(engine, batch)
-        width = int(xp.max(lengths))
-        canvas = Canvas(tokens[:, :width], confidences[:, :width], lengths)
+        xp, mask, iterations = engine.xp, self.codecs["target"].tokens().mask, self.config.iterations
+        canvas, scores, context = self._draft(engine, batch)
         doubtful = canvas.real(engine) & (canvas.confidences < self.config.threshold)
         canvas.tokens = xp.where(doubtful, mask, canvas.tokens)
+        target = Stream("tokens", canvas.tokens, canvas.lengths)  # refined in place
         if trace:
-            trace(engine.arange(len(batch)), Stream("tokens", canvas.tokens, lengths))
+            trace(engine.arange(len(batch)), target)
 
         masks = xp.count_nonzero(doubtful, axis=1)
-        each_pass = xp.where(masks > self.config.iterations, masks // self.config.iterations, 1)
+        each_pass = xp.where(masks > iterations, masks // iterations, 1)
 
         def masks_after(done: int) -> Array:
-            return (masks - done * each_pass) * (done < self.config.iterations)
+            return (masks - done * each_pass) * (done < iterations)
 
         passes = refine(
-            engine, canvas, context, mask=mask, masks_after=masks_after, revise=False, trace=trace
+            engine, fill, canvas, context, mask=mask, masks_after=masks_after, revise=False, trace=trace
         )
-        return Hypotheses({"target": Stream("tokens", canvas.tokens, lengths)}, scores, passes + 1)
+        return Hypotheses({"target": target}, scores, passes + 1)
 
     def rehearse(self, engine: Engine, batch: Batch) -> None:
-        context = self._draft(engine, batch)[4:]
-        rehearse_fill(engine, len(batch), context, self.codecs["target"].tokens().mask)
+        context = self._draft(engine, batch, width=2)[2]
+        rehearse_pass(engine, fill, context, self.codecs["target"].tokens().mask)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from unigen.config import Count
 from unigen.decoder import Decoder, Trace
-from unigen.decoders.refinement import Canvas, fill, refine, rehearse_fill
-from unigen.decoders.selection import pack
+from unigen.decoders.context import pack
+from unigen.decoders.refinement import Canvas, masked_logits, refine, rehearse_pass, split_pass, write
 from unigen.engine import Engine
 from unigen.streams import Array, Batch, Hypotheses, Stream
 
@@ -20,6 +20,11 @@ if TYPE_CHECKING:
 def plan(model: Model, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
     memory = model.encode(values, lengths)
     return model.heads["length"](memory).clamp(min=0), *pack(model.heads["masked"].read(memory))
+
+
+def fill(model: Model, *inputs: Tensor) -> tuple[Tensor, ...]:
+    this, context = split_pass(inputs)
+    return write(this, masked_logits(model, this, context), model.heads["masked"].codec.mask)
 
 
 class MaskPredict(Decoder):
@@ -55,6 +60,7 @@ class MaskPredict(Decoder):
         canvas = Canvas(engine.full(shape, mask), engine.full(shape, 0.0), lengths)
         passes = refine(
             engine,
+            fill,
             canvas,
             [array[owners] for array in context],
             mask=mask,
@@ -72,4 +78,4 @@ class MaskPredict(Decoder):
         )
 
     def rehearse(self, engine: Engine, batch: Batch) -> None:
-        rehearse_fill(engine, len(batch), self._plan(engine, batch)[1:], self.codecs["target"].tokens().mask)
+        rehearse_pass(engine, fill, self._plan(engine, batch)[1:], self.codecs["target"].tokens().mask)

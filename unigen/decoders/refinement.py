@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from unigen.decoder import Trace
-from unigen.decoders.selection import best_tokens, unpack
-from unigen.engine import Engine
+from unigen.decoders.context import unpack
+from unigen.engine import Engine, Stage
 from unigen.streams import Array, Stream
 
 if TYPE_CHECKING:
@@ -31,21 +31,36 @@ class Canvas:
         return xp.exp(xp.sum(logs, axis=1) / xp.where(self.lengths > 0, self.lengths, 1))
 
 
-def fill(
-    model: Model,
-    tokens: Tensor,  # (batch, time)
-    confidences: Tensor,  # (batch, time)
-    lengths: Tensor,  # (batch,)
-    masked: Tensor,  # (masks,) indices into the flattened canvas: only these reach the output layer
-    revisable: Tensor,  # (batch, time) bool, the positions that may be masked again
-    remask: Tensor,  # (batch,) how many of them to mask
-    *context: Tensor,
-) -> tuple[Tensor, Tensor]:
+class Pass(NamedTuple):
+    """The first inputs of a refinement stage. The decoder's own follow them, each with a row axis."""
+
+    tokens: Tensor  # (batch, time)
+    confidences: Tensor  # (batch, time)
+    lengths: Tensor  # (batch,)
+    masked: Tensor  # (masks,) indices into the flattened canvas: only these reach the output layer
+    revisable: Tensor  # (batch, time) bool, the positions that may be masked again
+    remask: Tensor  # (batch,) how many of them to mask
+
+
+def split_pass(inputs: Sequence[Tensor]) -> tuple[Pass, Sequence[Tensor]]:
+    return Pass(*inputs[: len(Pass._fields)]), inputs[len(Pass._fields) :]
+
+
+def masked_logits(model: Model, this: Pass, context: Sequence[Tensor]) -> Tensor:
+    head = model.heads["masked"]
+    states = head.states(this.tokens, this.lengths, unpack(context))
+    logits: Tensor = head.output(states.flatten(0, 1).index_select(0, this.masked))
+    return logits  # (masks, vocabulary)
+
+
+def write(this: Pass, logits: Tensor, mask: int) -> tuple[Tensor, Tensor]:
+    """Fill the masks, and mask the least confident again: a refinement stage's outputs."""
     import torch
 
-    head = model.heads["masked"]
-    states = head.states(tokens, lengths, unpack(context))
-    ids, probabilities = best_tokens(head.output(states.flatten(0, 1).index_select(0, masked)))
+    from unigen.nn.vocabulary import best_tokens
+
+    tokens, confidences, _, masked, revisable, remask = this
+    ids, probabilities = best_tokens(logits)
     tokens = tokens.flatten().scatter(0, masked, ids).view_as(tokens)
     confidences = confidences.flatten().scatter(0, masked, probabilities).view_as(tokens)
 
@@ -53,11 +68,12 @@ def fill(
     keys, places = confidences.where(revisable, 2.0), torch.arange(tokens.shape[1], device=tokens.device)
     mine, theirs = keys[:, :, None], keys[:, None, :]
     ranks = ((theirs < mine) | ((theirs == mine) & (places < places[:, None]))).sum(dim=2)
-    return tokens.where(ranks >= remask[:, None], head.codec.mask), confidences
+    return tokens.where(ranks >= remask[:, None], mask), confidences
 
 
 def refine(
     engine: Engine,
+    stage: Stage,
     canvas: Canvas,
     context: Sequence[Array],
     *,
@@ -91,14 +107,16 @@ def refine(
         (places,) = xp.nonzero(xp.reshape(masked, (-1,)))
         revisable, remask = real if revise else masked, masks_after(done)[rows]
         tokens, confidences = engine.run(
-            fill, tokens, confidences, lengths, places, revisable, remask, *context
+            stage, tokens, confidences, lengths, places, revisable, remask, *context
         )
         if trace:
             trace(rows, Stream("tokens", tokens, lengths))
 
 
-def rehearse_fill(engine: Engine, rows: int, context: Sequence[Array], mask: int) -> None:
-    shape = (rows, 7)
-    canvas = Canvas(engine.full(shape, mask), engine.full(shape, 0.0), engine.full((rows,), 7))
+def rehearse_pass(engine: Engine, stage: Stage, context: Sequence[Array], mask: int) -> None:
+    """Run the stage on a canvas of two masks a row."""
+    rows = context[0].shape[0]
+    shape = (rows, 2)
+    canvas = Canvas(engine.full(shape, mask), engine.full(shape, 0.0), engine.full((rows,), 2))
     none = engine.full((rows,), 0)
-    refine(engine, canvas, context, mask=mask, masks_after=lambda _: none, revise=False, trace=None)
+    refine(engine, stage, canvas, context, mask=mask, masks_after=lambda _: none, revise=False, trace=None)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from unigen.config import Natural, Positive, Share
 from unigen.errors import UserError
@@ -16,10 +16,12 @@ from unigen.models.tokens import TokenHead
 from unigen.nn.encoder import Memory
 from unigen.nn.layers import within
 from unigen.nn.transformer import Context
+from unigen.nn.vocabulary import best_tokens
 from unigen.streams import Batch, Stream
 
 STEPS = 64  # the ratio is a whole number of these, so that canvas sizes are exact on every engine
-SLACK = 1.9  # canvas frames for each that an average target needs: room for words to move
+SLOTS = 4  # copies of one encoder state that are told apart
+SLACK = 2.0  # canvas frames for each that an average target needs: room for words to move
 COVERED = 0.999  # the share of training pairs that a fitted canvas can hold
 
 
@@ -49,12 +51,17 @@ class CtcHead(TokenHead):
         if config.ratio is not None and config.ratio * STEPS < 1:
             raise UserError(f"the CTC canvas ratio must be at least 1/{STEPS}")
         super().__init__(config, parts, may_write=[parts.codec.tokens().blank])
+        if self.stack is not None:
+            self.slots = nn.Embedding(SLOTS, parts.size.width)
+            nn.init.normal_(self.slots.weight, std=0.5)
 
     def fit(self, sample: Iterable[tuple[Tensor, Batch]]) -> None:
         if self.config.ratio is None or self.config.extra is None:
             pairs = [(frames, self._needed(batch)) for frames, batch in sample]
             frames, needed = (torch.cat(side) for side in zip(*pairs, strict=True))
-            fitted = max(1, round(STEPS * SLACK * float(needed.sum() / frames.sum()))) / STEPS
+            exact = SLACK * float(needed.sum() / frames.sum())
+            # A whole ratio gives every source token the same number of frames.
+            fitted = float(round(exact)) if exact >= 1.5 else max(1, round(STEPS * exact)) / STEPS
             extra = self.config.extra
             self.config = replace(self.config, ratio=self.config.ratio or fitted, extra=0)
             if extra is None:
@@ -74,23 +81,41 @@ class CtcHead(TokenHead):
         return (frames * steps + STEPS - 1) // STEPS + extra
 
     def _canvas(self, memory: Memory) -> Memory:
-        """Each frame starts as a copy of the encoder state at the same relative place."""
+        """Each frame starts as a copy of the encoder state at the same relative place, and its number."""
         if self.stack is None:
             return memory
         lengths = self.canvas_size(memory.lengths)
         rows, frames, width = memory.states.shape
         canvas = torch.arange(self.canvas_size(frames), device=lengths.device)
-        copied = (canvas * memory.lengths[:, None] // lengths[:, None]).clamp(max=frames - 1)
-        copied = copied + frames * torch.arange(rows, device=lengths.device)[:, None]
-        return Memory(torch.embedding(memory.states.reshape(-1, width), copied), lengths)
+        places = canvas * memory.lengths[:, None]  # (batch, canvas), in units of 1 / lengths
+        copied = places // lengths[:, None]
+        slots = ((places - copied * lengths[:, None]) // memory.lengths[:, None]).clamp(max=SLOTS - 1)
+        copied = copied.clamp(max=frames - 1) + frames * torch.arange(rows, device=lengths.device)[:, None]
+        return Memory(torch.embedding(memory.states.reshape(-1, width), copied) + self.slots(slots), lengths)
 
     def _states(self, canvas: Memory, context: Context | None) -> Tensor:
-        return canvas.states if context is None else self.run(canvas.states, canvas.visible, context)
+        if context is None:
+            return canvas.states
+        # At this pace a token lies near the position that a left-to-right teacher gave it.
+        return self.run(canvas.states, canvas.visible, context, pace=1 / SLACK)
 
-    def forward(self, memory: Memory) -> tuple[Tensor, Tensor]:
-        """Logits (batch, frames, vocabulary), and each row's number of frames."""
+    def forward(self, memory: Memory) -> Memory:
+        """The canvas's states, ready for the output layer."""
         canvas = self._canvas(memory)
-        return self.output(self._states(canvas, self.read(memory) if self.stack else None)), canvas.lengths
+        return Memory(self._states(canvas, self.read(memory) if self.stack else None), canvas.lengths)
+
+    def opens(self, path: Tensor) -> Tensor:
+        """(batch, frames) bool, True on the frames of a path that begin a token."""
+        previous = torch.cat([torch.full_like(path[:, :1], -1), path], dim=1)[:, :-1]
+        return (path != self.codec.blank) & (path != previous)
+
+    def annotate(self, memory: Memory) -> Memory:
+        """Number the frames by the token that they spell, so that a decoder finds its own at a glance."""
+        if self.stack is not None or memory.positions is None:
+            return memory
+        with torch.no_grad():
+            path, _ = best_tokens(self.output(memory.states))
+        return memory._replace(positions=self.opens(path).long().cumsum(dim=1) - 1)
 
     def loss(self, memory: Memory, batch: Batch, lesson: Lesson) -> Loss:
         target = batch[self.config.stream]
@@ -118,7 +143,8 @@ class CtcHead(TokenHead):
                 states, self.output, canvas.lengths, target.values, target.lengths, blank=self.codec.blank
             )
             real = within(canvas.lengths, states.shape[1])
-            wrong = ((self.output(states).argmax(dim=-1) != path) & real).sum(dim=1)
+            logits = self.output(states)
+            wrong = ((logits.amax(dim=-1) > logits.gather(2, path[..., None])[..., 0]) & real).sum(dim=1)
             counts = (ratio * wrong + lesson.noise.uniform(1)[:, 0]).long()  # rounds without bias
             revealed = choose(real, counts, lesson.noise)
         return canvas._replace(states=torch.where(revealed[..., None], self.embedding(path), canvas.states))

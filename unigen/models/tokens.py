@@ -26,11 +26,14 @@ class TokenHead(Head):
 
     def read(self, memory: Memory) -> Context:
         assert self.stack is not None
-        return self.stack.read(memory.states, memory.visible)
+        placed = memory.states
+        if memory.positions is not None:
+            placed = placed + self.stack.positions(memory.positions)
+        return self.stack.read(placed, memory.visible)
 
-    def run(self, inputs: Tensor, visible: Tensor, context: Context) -> Tensor:
-        """States (batch, time, width) for input vectors at positions 0, 1, 2 and so on."""
+    def run(self, inputs: Tensor, visible: Tensor, context: Context, pace: float = 1.0) -> Tensor:
+        """States (batch, time, width) for input vectors whose positions are `pace` apart."""
         assert self.stack is not None
-        positions = torch.arange(inputs.shape[1], device=inputs.device)[None]
+        positions = torch.arange(inputs.shape[1], device=inputs.device)[None] * pace
         states: Tensor = self.stack(inputs, positions, visible, context)[0]
         return states

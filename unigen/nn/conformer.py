@@ -1,10 +1,9 @@
 """The speech encoder: attention for what is far away, convolution for what is near."""
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from unigen.nn.layers import Dropout, FeedForward, SelfAttention, Sinusoids, Size, within
+from unigen.nn.layers import Dropout, FeedForward, SelfAttention, Size, within
 
 
 class Convolution(nn.Module):
@@ -48,23 +47,19 @@ class ConformerLayer(nn.Module):
 class Conformer(nn.Module):
     """Conformer layers (Gulati et al., 2020).
 
-    CTC learns faster without absolute `positions`, as the convolutions tell it what is next to what.
-    A decoder that attends to the states needs positions, from here or of its own.
+    They get no absolute positions: the convolutions tell what is next to what, and CTC learns faster so.
     """
 
-    def __init__(self, size: Size, layers: int, *, kernel: int = 15, positions: bool = True) -> None:
+    def __init__(self, size: Size, layers: int, *, kernel: int = 15) -> None:
         super().__init__()
         if kernel < 1 or kernel % 2 == 0:
             raise ValueError(f"kernel must be a positive odd number of frames, not {kernel}")
-        self.positions = Sinusoids(size.width) if positions else None
         self.dropout = Dropout(size.dropout)
         self.layers = nn.ModuleList(ConformerLayer(size, kernel) for _ in range(layers))
 
     def forward(self, states: Tensor, lengths: Tensor) -> Tensor:
         """Return normalised states (batch, frames, width); those past a row's length mean nothing."""
         real = within(lengths, states.shape[1])
-        if self.positions is not None:
-            states = states + self.positions(torch.arange(states.shape[1], device=states.device))
         hidden: Tensor = self.dropout(states)
         for layer in self.layers:
             hidden = layer(hidden, real)

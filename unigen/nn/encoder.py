@@ -19,6 +19,7 @@ from unigen.nn.vocabulary import Embedding
 class Memory(NamedTuple):
     states: Tensor  # (batch, frames, width)
     lengths: Tensor  # (batch,)
+    positions: Tensor | None = None  # (batch or 1, frames) for a reader to add, if the states hold none
 
     @property
     def visible(self) -> Tensor:
@@ -67,7 +68,7 @@ class Encoder(nn.Module):
 
     def forward(self, values: Tensor, lengths: Tensor, noise: Noise | None) -> Memory:
         inputs = Memory(*self.front_end(values, lengths, noise))
-        if isinstance(self.stack, Conformer):
-            return Memory(self.stack(*inputs), inputs.lengths)
         positions = torch.arange(inputs.states.shape[1], device=values.device)[None]
+        if isinstance(self.stack, Conformer):
+            return Memory(self.stack(inputs.states, inputs.lengths), inputs.lengths, positions)
         return Memory(self.stack(inputs.states, positions, inputs.visible)[0], inputs.lengths)

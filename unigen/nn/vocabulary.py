@@ -29,3 +29,14 @@ class OutputLayer(nn.Linear):
         bias[list(forbidden)] = FORBIDDEN
         del self.bias
         self.register_buffer("bias", bias, persistent=False)
+
+
+def best_tokens(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """The likeliest id and its probability, for logits (..., vocabulary)."""
+    # Engines vectorise a maximum but not an argmax, so find the best block first and then search only it.
+    blocks = logits.float().softmax(dim=-1).reshape(-1, logits.shape[-1] // BLOCK, BLOCK)
+    peaks = blocks.amax(dim=1)  # (positions, BLOCK): a block is every BLOCK-th id
+    lanes = peaks.argmax(dim=1, keepdim=True)
+    within = blocks.gather(2, lanes[:, None].expand(-1, blocks.shape[1], 1))[..., 0].argmax(dim=1)
+    ids, probabilities = within * BLOCK + lanes[:, 0], peaks.gather(1, lanes)
+    return ids.reshape(logits.shape[:-1]), probabilities.reshape(logits.shape[:-1])

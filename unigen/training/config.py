@@ -19,6 +19,8 @@ class TrainConfig:
     """Pause at this step, as Ctrl-C does, without changing the schedule."""
     batch_tokens: Count = 1200
     """Tokens an update, padding included. A second of audio counts as 25."""
+    join: Share = 0.0
+    """The share of rows that get a random other row appended, source and target alike."""
     splits: Count = 1
     """Compute each update in this many parts, to save memory."""
     rate: Positive = 4e-3

@@ -1,5 +1,6 @@
 """One training run from options to checkpoint, after any run that it builds on."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -84,6 +85,8 @@ def train(command: Options) -> Result:
     rows, valid = read_rows(plan.splits, plan.task)
     teacher, init = (_obtain(role, plan, command, folder, train_it=not resuming) for role in ROLES)
     torch.set_num_threads(config.threads or usable_cores())
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):  # CPU kernels, one for each shape
+        os.environ.setdefault(name, "32768")
 
     start = Checkpoint(folder) if resuming else Checkpoint(path) if (path := init or teacher) else None
     codecs = start.load_codecs(plan.task) if start else fit_codecs(plan.task, rows)

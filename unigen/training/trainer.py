@@ -87,7 +87,7 @@ class Trainer:
     def run(self) -> bool:
         """Train until the budget is spent (True) or a stop is asked for (False)."""
         state, config = self.state, self.config
-        batches = islice(self.store.epochs(config.batch_tokens, self.seed), state.step, None)
+        batches = islice(self.store.epochs(config.batch_tokens, self.seed, config.join), state.step, None)
         log = SummaryWriter(self.checkpoint.folder / "tensorboard", purge_step=state.step + 1)
         began, figures = time.monotonic() - state.seconds, Counter[str]()
         with log, progress_bar() as bar, _stop_request() as stop:
