@@ -39,8 +39,9 @@ def test_generate_keeps_an_existing_file_unless_told(command, teacher, inputs):
     assert inputs.read_text().splitlines() == [row.text for row in unigen.load(teacher).generate(LINES)]
 
 
-def test_a_refused_line_keeps_its_place_and_sets_the_status(command, teacher, inputs):
-    inputs.write_text(f"{LINES[0]}\n{'ten ' * 30}\n{LINES[0]}\n")
+@pytest.mark.parametrize("bad", [b"ten " * 30, b"x" * 3_000_000, b"caf\xe9"], ids=["long", "huge", "latin-1"])
+def test_a_refused_line_keeps_its_place_and_sets_the_status(command, teacher, inputs, bad):
+    inputs.write_bytes(b"\n".join([LINES[0].encode(), bad, LINES[0].encode()]))
     status, out, err = command("generate", f"checkpoint={teacher}", f"input={inputs}", "task.max_tokens=20")
     first, refused, last = out.splitlines()
     assert (status, refused, last) == (2, "", first)

@@ -80,6 +80,9 @@ def test_best_tokens_is_the_argmax_with_its_probability(shape):
     logits = torch.randn(shape, generator=torch.Generator().manual_seed(0))
     expected = logits.softmax(-1).max(-1)
     torch.testing.assert_close(best_tokens(logits), (expected.indices, expected.values))
+    ids, rough = best_tokens(8 * logits, exact=False)
+    assert torch.equal(ids, expected.indices)
+    torch.testing.assert_close(rough, (8 * logits).softmax(-1).amax(-1), atol=0.05, rtol=0)
 
 
 def test_cached_greedy_equals_uncached(model):

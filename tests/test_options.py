@@ -3,6 +3,9 @@
 import pytest
 import yaml
 
+from unigen.cli.arguments import parse
+from unigen.training.plan import plan_run
+
 
 @pytest.fixture
 def resolved(command):
@@ -70,6 +73,28 @@ def test_a_new_choice_drops_the_options_of_the_old_one(resolved):
     assert (list(options["model"]["heads"]), options["decoder"]) == (["causal"], {"name": "greedy"})
     assert options["model"]["width"] == resolved("recipe=an4_mask_ctc")["model"]["width"]
     assert (options["train"]["max_steps"], options["train"]["max_minutes"]) == (None, 1)
+
+
+def test_other_training_files_keep_the_columns_and_validation_set(resolved, tmp_path):
+    (tmp_path / "my.yaml").write_text("task: mt\ndata: {train: /a.tsv, valid: /b.tsv, columns: [de, en]}\n")
+    data = resolved(f"config={tmp_path / 'my.yaml'}", "data.train=/c.tsv")["data"]
+    assert data == {"train": ["/c.tsv"], "valid": ["/b.tsv"], "columns": ["de", "en"]}
+
+
+def test_a_recipes_teacher_gets_the_users_data_seed_and_budget(tmp_path):
+    (tmp_path / "my.yaml").write_text("seed: 7\ntrain.max_steps: 10\n")
+    arguments = ["recipe=multi30k_glat_ctc", "data.source=de", "data.target=en", "recombined=1"]
+    plan = plan_run(parse([*arguments, f"config={tmp_path / 'my.yaml'}"]))
+    teacher = plan_run(plan.earlier["teacher"]).config
+    assert (teacher.data["source"], teacher.seed, teacher.train.max_steps) == ("de", 7, 10)
+
+
+@pytest.mark.parametrize(
+    "text", ["data: [a.en, a.de]", "decoder:", "train: 3", "- a", "a: [", "teacher: [a]"]
+)
+def test_a_mistake_in_a_file_is_a_message(command, tmp_path, text):
+    (tmp_path / "my.yaml").write_text(text)
+    assert command("train", "task=mt", f"config={tmp_path / 'my.yaml'}")[0] == 2
 
 
 def test_the_command_wins_over_a_file(resolved, tmp_path):

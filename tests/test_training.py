@@ -112,8 +112,25 @@ def test_resuming_refuses_changed_data_and_can_extend_the_budget(train, table, t
     with pytest.raises(Paused):
         train(folder, "resume=true", "train.max_steps=9", "train.stop_after=6")
     table.write_text(table.read_text().replace("Zeile 1", "Zeile 2"))
+    before = (folder / "config.yaml").read_text()
     with pytest.raises(UserError, match="data has changed"):
-        train(folder, "resume=true")
+        train(folder, "resume=true", "train.max_steps=12")
+    assert (folder / "config.yaml").read_text() == before
+
+
+def test_resume_does_not_take_over_someone_elses_folder(train, tmp_path):
+    (tmp_path / "training").mkdir()
+    with pytest.raises(UserError, match="never overwritten"):
+        train(tmp_path, *TINY, "resume=true")
+
+
+def test_evaluate_reads_a_table_in_the_direction_of_training(command, train, table, tmp_path):
+    table.write_text(table.read_text().replace("source\ttarget", "en\tde"))
+    folder = train(tmp_path / "run", *TINY, f"data.train={table}", "data.columns=[de,en]")
+    assert (
+        "reference: row 0"
+        in command("evaluate", f"checkpoint={folder}", f"data.test={table}", "engine=torch")[2]
+    )
 
 
 def test_ctrl_c_leaves_a_usable_checkpoint(table, tmp_path):
@@ -142,15 +159,18 @@ def test_distill_labels_starts_from_the_teacher_and_compares(command, teacher, t
     assert np.mean([row["target"] == output.text for row, output in zip(added, outputs, strict=True)]) >= 0.99
 
 
-def test_a_recipe_trains_its_teacher_first_and_resumes(train, tmp_path):
+def test_a_recipe_trains_its_teacher_first_and_resumes(train, tmp_path, monkeypatch):
     corpus = tmp_path / "multi30k"
     corpus.mkdir()
     for split in ("train", "val"):
         for language in ("en", "de"):
             (corpus / f"{split}.{language}").write_text("".join(f"{language} {n} x\n" for n in range(9)))
     arguments = ["recipe=multi30k_glat_ctc", f"data.root={tmp_path}", "train.max_steps=3"]
-    with pytest.raises(Paused):
-        train(tmp_path / "run", *arguments, "train.stop_after=1")
+    with monkeypatch.context() as patch, pytest.raises(Paused):
+        patch.setattr("unigen.training.run.label", lambda *_, **__: signal.raise_signal(signal.SIGINT))
+        train(tmp_path / "run", *arguments)
     taught = (tmp_path / "run/teacher/model.safetensors").stat().st_mtime_ns
+    with pytest.raises(Paused):
+        train(tmp_path / "run", "resume=true", "train.stop_after=1")
     assert Checkpoint(train(tmp_path / "run", *arguments, "resume=true")).findings.step == 3
     assert (tmp_path / "run/teacher/model.safetensors").stat().st_mtime_ns == taught

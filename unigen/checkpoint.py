@@ -40,6 +40,10 @@ class Findings:
     """Points (model's score, observed quality) of the calibration curve."""
 
 
+def _write_options(folder: Path, options: Options) -> None:
+    write_text(folder / CONFIG, to_yaml({"format_version": FORMAT_VERSION} | options))
+
+
 class Checkpoint:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -57,8 +61,13 @@ class Checkpoint:
         for name, codec in distinct(codecs).items():
             (folder / CODECS / name).mkdir(parents=True, exist_ok=True)
             codec.save(folder / CODECS / name)
-        write_text(folder / CONFIG, to_yaml({"format_version": FORMAT_VERSION} | options))
+        _write_options(folder, options)  # last, since it is what makes the folder a checkpoint
         return cls(folder)
+
+    def update(self, options: Options) -> None:
+        if options != self.options:
+            _write_options(self.folder, options)
+            self.options = options
 
     def adjust_task(self, asked: Options) -> None:
         """Change the task's limits. Its other options were settled by training."""

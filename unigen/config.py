@@ -31,6 +31,9 @@ def nest(pairs: Iterable[tuple[str, Any]]) -> Options:
         for part in reversed(str(key).split(".")):
             value = {part: value}
         options = merge(options, value)
+    for section in NAMED_SECTIONS:
+        if not isinstance(name := options.get(section, {}).get("name", ""), str):
+            raise UserError(f"{section} takes a name, such as `unigen list` shows; found {name!r}")
     return options
 
 
@@ -71,7 +74,7 @@ def build[T](schema: type[T], options: Any, prefix: str = "", beside: Iterable[s
             values[key] = build(types[key], value, f"{prefix}{key}.")
             continue
         if isinstance(value, str) and get_origin(types[key]) is tuple:
-            value = _as_list(value)
+            value = as_list(value)
         try:
             values[key] = msgspec.convert(value, types[key], strict=False)
         except msgspec.ValidationError as error:
@@ -82,7 +85,7 @@ def build[T](schema: type[T], options: Any, prefix: str = "", beside: Iterable[s
     return schema(**values)
 
 
-def _as_list(text: str) -> list[str]:
+def as_list(text: str) -> list[str]:
     if text.startswith("[") and text.endswith("]"):
         return [item.strip() for item in text[1:-1].split(",") if item.strip()]
     return [text]

@@ -59,7 +59,7 @@ class Generator:
             outputs.append(output)
         return outputs
 
-    def stream(self, examples: Iterable[Example], *, at_once: bool = False) -> Iterator[Output]:
+    def stream(self, examples: Iterable[Example | UserError], *, at_once: bool = False) -> Iterator[Output]:
         """Outputs as they come, in bounded memory. `at_once` answers each example before reading the next."""
         window: dict[int, Encoded | Output] = {}
         sizes: list[int] = []
@@ -73,7 +73,9 @@ class Generator:
                 window, sizes, tokens = {}, [], 0
         yield from self._decode_window(window, sizes)
 
-    def _encode(self, example: Example) -> Encoded | Output:
+    def _encode(self, example: Example | UserError) -> Encoded | Output:
+        if isinstance(example, UserError):  # an input that could not be read still has its place
+            return Output(error=str(example))
         try:
             row = {name: self.codecs[name].encode(example[name]) for name in self.task.inputs}
         except UserError as error:

@@ -19,7 +19,7 @@ from unigen.nn.augment import Augmentation
 from unigen.nn.encoder import Encoder, Memory
 from unigen.nn.layers import Size
 from unigen.nn.noise import Noise
-from unigen.nn.vocabulary import BLOCK, Embedding
+from unigen.nn.vocabulary import BLOCKS, Embedding
 from unigen.streams import Batch
 
 
@@ -111,7 +111,7 @@ class Model(nn.Module):
         )
         owners = {name: codec for name, codec in distinct(codecs).items() if isinstance(codec, TokenCodec)}
         tables = {
-            codec: Embedding(-(-codec.size // BLOCK) * BLOCK, config.width) for codec in owners.values()
+            codec: Embedding(-(-codec.size // BLOCKS) * BLOCKS, config.width) for codec in owners.values()
         }
         self.embeddings = nn.ModuleDict({name: tables[codec] for name, codec in owners.items()})
         embedding = {name: tables.get(codec) for name, codec in codecs.items()}  # type: ignore[call-overload]

@@ -25,6 +25,8 @@ def bench(arguments: Sequence[str]) -> None:
     if not generators:
         raise UserError("checkpoint= needs at least one folder")
     inputs = [item for _, item in read_inputs(config.input, generators[config.checkpoint[0]])]
+    if bad := [item for item in inputs if isinstance(item, UserError)]:
+        raise bad[0]
     if not inputs:
         raise UserError(f"{config.input} holds no inputs")
     note(f"{len(inputs)} inputs, {loading.get('threads', usable_cores())} threads of {processor_name()}")

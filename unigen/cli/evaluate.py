@@ -8,7 +8,7 @@ from typing import Any, Literal
 from unigen import evaluation, plugins
 from unigen.checkpoint import Checkpoint
 from unigen.cli.arguments import Format, parse, parse_with_loading, report
-from unigen.config import build
+from unigen.config import as_list, build
 from unigen.console import note
 from unigen.data.lines import read_aligned
 from unigen.data.splits import Splits
@@ -37,10 +37,13 @@ def evaluate(arguments: Sequence[str]) -> None:
     config, loading = parse_with_loading(EvaluateConfig, arguments)
     checkpoint = Checkpoint(Path(config.checkpoint))
     data = checkpoint.options["data"]
-    if config.split in config.data or config.data.get("name", data.get("name")) != data.get("name"):
-        data = {key: data[key] for key in ("root",) if key in data}
-    elif other := {"train", "valid", "test"} & config.data.keys():
+    if other := {"train", "valid", "test"} & config.data.keys() - {config.split}:
         raise UserError(f"data.{other.pop()} is not read when split={config.split}")
+    if files := config.data.get(config.split):  # a table keeps the training columns: they set the direction
+        is_table = len(as_list(files)) == 1
+        data = {key: data[key] for key in ("columns",) if key in data and is_table}
+    elif config.data.get("name", data.get("name")) != data.get("name"):
+        data = {key: data[key] for key in ("root",) if key in data}
     generator = load_generator(config.checkpoint, loading)
     records = Splits(data | config.data, checkpoint.task.columns).read(config.split)
     if not records:

@@ -19,6 +19,7 @@ class ExportConfig:
     checkpoint: str
     out: str
     precision: Literal["auto", "int8", "fp32"] = "auto"
+    """Build this engine as well as the default one."""
     decoder: dict[str, Any] = field(default_factory=dict)
     """Becomes the copy's default."""
 
@@ -37,6 +38,7 @@ def export(arguments: Sequence[str]) -> None:
         shutil.copyfile(source.folder / WEIGHTS, draft / WEIGHTS)
         if (source.folder / CARD).exists():
             shutil.copyfile(source.folder / CARD, draft / CARD)
-        load_generator(draft, {"precision": config.precision})
+        for precision in {"auto", config.precision}:
+            load_generator(draft, {"precision": precision})
         draft.replace(out)
     print(config.out)

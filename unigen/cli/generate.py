@@ -36,17 +36,17 @@ def generate(arguments: Sequence[str]) -> int:
         generator = load_generator(config.checkpoint, loading)
         waiting: deque[tuple[str, Any]] = deque()
 
-        def requests() -> Iterator[Example]:
+        def requests() -> Iterator[Example | UserError]:
             for origin, item in read_inputs(config.input, generator):
                 waiting.append((origin, item))
-                yield generator.task.request(item)
+                yield item if isinstance(item, UserError) else generator.task.request(item)
 
         typed = config.input == "-" and sys.stdin.isatty()
         for output in generator.stream(requests(), at_once=typed):
             origin, item = waiting.popleft()
             if output.error:
                 refused += 1
-                note(f"error: {origin}: {output.error}")
+                note(f"error: {origin}: {output.error.removeprefix(f'{origin}: ')}")
             if output.unfinished:
                 note(f"{origin}: the model had not finished when the output reached its length limit")
             if config.format == "jsonl":

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from unigen.data.lines import display_name, read_lines
+from unigen.data.lines import display_name, scan_lines
 from unigen.errors import UserError
 from unigen.generator import Generator
 
@@ -12,7 +12,7 @@ RECORDINGS = {".wav", ".flac", ".opus", ".ogg", ".oga", ".mp3", ".aif", ".aiff",
 
 
 def read_inputs(name: str, generator: Generator) -> Iterator[tuple[str, Any]]:
-    """Each input with its origin. A recording's path in a list starts from the list's folder."""
+    """Each input with its origin, or the error for a bad line. Paths in a list start from its folder."""
     path, source = Path(name), generator.codecs.get("source")
     hears = source is not None and source.kind == "audio"
     if hears and path.is_dir():
@@ -23,5 +23,8 @@ def read_inputs(name: str, generator: Generator) -> Iterator[tuple[str, Any]]:
     elif hears and path.suffix.lower() in RECORDINGS:
         yield name, path
     else:
-        for number, line in enumerate(read_lines(name), start=1):
-            yield f"{display_name(name)}:{number}", path.parent / line if hears and line.strip() else line
+        for number, line in enumerate(scan_lines(name), start=1):
+            yield (
+                f"{display_name(name)}:{number}",
+                path.parent / line if hears and isinstance(line, str) and line.strip() else line,
+            )

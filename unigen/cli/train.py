@@ -13,29 +13,30 @@ from unigen.generator import Generator
 from unigen.loading import load_generator
 from unigen.timing import latencies, throughputs
 from unigen.training import run
+from unigen.training.plan import plan_run
 
 TIMED_ALONE = 200  # inputs
 
 
 def train(arguments: Sequence[str], *, needs_teacher: bool = False) -> int:
-    command = parse(arguments)
-    config = (plan := run.plan_run(command)).config
+    plan = plan_run(parse(arguments))
+    config = plan.config
     if needs_teacher and not config.teacher:
         raise UserError("distill needs teacher=CHECKPOINT")
     if config.dry_run:
         print(to_yaml(plan.options), end="")
         return 0
     try:
-        result = run.train(command)
+        result = run.Run(plan).train()
     except run.Paused as pause:
-        note(f"Paused. To go on, run the same command with: out={shlex.quote(str(pause.folder))} resume=true")
+        note(f"Paused. To go on, run: unigen train out={shlex.quote(str(pause.folder))} resume=true")
         return 0 if pause.on_request else 130
 
     def load(folder: Path) -> Generator:
         return load_generator(folder, {"threads": config.threads, "device": str(result.device)})
 
     generator = load(result.folder)  # builds the engine, so that the first `generate` is quick
-    if result.teacher:
+    if result.teacher and result.teacher.exists():
         print(f"On the {len(result.valid)} validation rows:")
         report(_compare({"teacher": load(result.teacher), "student": generator}, result), "text")
     else:

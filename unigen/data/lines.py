@@ -16,17 +16,31 @@ MAX_LINE_BYTES = 1_000_000
 
 def read_lines(path: str | Path) -> Iterator[str]:
     """Yield the lines of a file, a `.gz` file or standard input (`-`), without their endings."""
+    for line in scan_lines(path):
+        if isinstance(line, UserError):
+            raise line
+        yield line
+
+
+def scan_lines(path: str | Path) -> Iterator[str | UserError]:
+    """As `read_lines`, but a bad line gives its error and the reading goes on."""
     with _open(path) as stream:
         number = 0
         # A bounded read refuses a huge line without holding it; the 2 leaves room for "\r\n".
         while raw := stream.readline(MAX_LINE_BYTES + 2):
             number += 1
-            raw = raw.removesuffix(b"\n").removesuffix(b"\r")
-            if len(raw) > MAX_LINE_BYTES:
-                raise UserError(
+            line = raw.removesuffix(b"\n").removesuffix(b"\r")
+            if len(line) > MAX_LINE_BYTES:
+                yield UserError(
                     f"{display_name(path)}:{number}: the line is over the limit of {MAX_LINE_BYTES:,} bytes"
                 )
-            yield _decode(raw, path, number)
+                while raw and not raw.endswith(b"\n"):
+                    raw = stream.readline(MAX_LINE_BYTES)
+                continue
+            try:
+                yield _decode(line, path, number)
+            except UserError as error:
+                yield error
 
 
 def read_text(path: str | Path) -> str:

@@ -37,6 +37,10 @@ class Splits:
             root = Path(options["root"]) if options.get("root") else None
             self.corpus = plugins.create("corpus", own, root, prefix="data.", beside=general)
         self.config = build(DataConfig, options, "data.")
+        if self.config.root and not self.corpus:
+            raise UserError("data.root applies only to a known corpus (data=NAME); give files by their paths")
+        if self.config.columns and not (self.config.train or self.config.valid or self.config.test):
+            raise UserError("data.columns applies only to files, such as data.train=FILE")
 
     def read(self, split: Split) -> Sequence[Record] | None:
         if paths := getattr(self.config, split):

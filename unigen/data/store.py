@@ -5,6 +5,7 @@ import mmap
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,14 +18,16 @@ JITTER = 0.1  # lengths this near to each other may share a batch, so that batch
 
 
 class Store:
-    def __init__(self, rows: Iterable[tuple[str, Encoded]], codecs: Mapping[str, Codec]) -> None:
-        """`rows` are encoded examples, each with its file and line."""
+    def __init__(
+        self, rows: Iterable[tuple[str, Encoded]], codecs: Mapping[str, Codec], scratch: Path
+    ) -> None:
+        """`rows` are encoded examples, each with its file and line. The file in `scratch` has no name."""
         self.codecs = codecs
         self.origins: list[str] = []
         self.sizes: list[int] = []
         self._places: list[dict[str, tuple[tuple[int, ...], Any, int]]] = []  # shape, dtype, offset
         digest = hashlib.sha256()
-        with tempfile.TemporaryFile() as file:
+        with tempfile.TemporaryFile(dir=scratch) as file:
             file.write(bytes(8))  # an empty file cannot be mapped
             for origin, row in rows:
                 self.origins.append(origin)

@@ -16,12 +16,12 @@ if TYPE_CHECKING:
 class BestPath:
     """The likeliest symbol on each frame of a canvas, collapsed. For use inside a stage."""
 
-    def __init__(self, model: Model, memory: Memory) -> None:
+    def __init__(self, model: Model, memory: Memory, *, exact: bool) -> None:
         from unigen.nn.vocabulary import best_tokens
 
         head = model.heads["ctc"]
         self.canvas: Memory = head(memory)
-        path, self._probabilities = best_tokens(head.output(self.canvas.states))
+        path, self._probabilities = best_tokens(head.output(self.canvas.states), exact=exact)
         real = self.canvas.visible[:, 0]
         self._written = real & (path != head.codec.blank)
         opens = (real & head.opens(path)).long()
@@ -43,7 +43,7 @@ class BestPath:
 
 
 def decode(model: Model, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
-    path = BestPath(model, model.encode(values, lengths))
+    path = BestPath(model, model.encode(values, lengths), exact=False)
     return path.tokens, path.lengths, path.scores
 
 

@@ -18,7 +18,7 @@ def step(model: Model, *state: Tensor) -> tuple[Tensor, ...]:
     from unigen.nn.vocabulary import best_tokens
 
     logits, cache = advance(model, state)
-    ids, probabilities = best_tokens(logits)
+    ids, probabilities = best_tokens(logits, exact=False)
     return ids, probabilities.log(), *cache
 
 

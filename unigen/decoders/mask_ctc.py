@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 def draft(model: Model, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
     memory = model.encode(values, lengths)
-    path = BestPath(model, memory)
+    path = BestPath(model, memory, exact=True)
     return path.tokens, path.lengths, path.scores, *path.peaks(), *pack(model.heads["masked"].read(memory))
 
 

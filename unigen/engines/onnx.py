@@ -21,7 +21,12 @@ class _Graph:
         options.enable_mem_pattern = False  # a plan for each shape is wasted when shapes keep changing
         # Each graph has its own threads, which must not spin on a core while the next graph runs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        self.session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        self.session = onnxruntime.InferenceSession(
+            path,
+            options,
+            providers=["CPUExecutionProvider"],
+            disabled_optimizers=["SkipLayerNormFusion"],  # the fused kernel is not vectorised
+        )
         self.inputs = [node.name for node in self.session.get_inputs()]
         self.outputs = [node.name for node in self.session.get_outputs()]
 

@@ -16,7 +16,7 @@ from unigen.engines.rehearsal import stage_inputs
 from unigen.model import Model
 from unigen.storage import replacing
 
-OPSET = 21
+OPSET = 23
 
 
 class _Staged(nn.Module):

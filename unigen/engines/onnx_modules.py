@@ -45,12 +45,11 @@ class FusedDotProduct(DotProduct):
         shape = (queries.shape[0], 1, queries.shape[1], keys.shape[1])
         bias = torch.where(visible, 0.0, -1e9)[:, None].expand(shape)
         return symbolic(
-            "com.microsoft::MultiHeadAttention",
-            (queries, keys, values, None, None, bias),
-            {"num_heads": self.heads},
+            "Attention",
+            (queries, keys, values, bias),
+            {"q_num_heads": self.heads, "kv_num_heads": self.heads},
             dtype=torch.float32,
             shape=queries.shape,
-            version=1,
         )
 
 

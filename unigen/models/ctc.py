@@ -114,7 +114,7 @@ class CtcHead(TokenHead):
         if self.stack is not None or memory.positions is None:
             return memory
         with torch.no_grad():
-            path, _ = best_tokens(self.output(memory.states))
+            path, _ = best_tokens(self.output(memory.states), exact=False)
         return memory._replace(positions=self.opens(path).long().cumsum(dim=1) - 1)
 
     def loss(self, memory: Memory, batch: Batch, lesson: Lesson) -> Loss:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-BLOCK = 32  # vocabularies are padded to a multiple of this, so that logits can be searched block by block
+BLOCKS = 32  # a vocabulary is padded so that its logits can be searched in this many equal blocks
 FORBIDDEN = -1e4  # a logit that never wins, and stays finite in half precision
 
 
@@ -31,12 +31,22 @@ class OutputLayer(nn.Linear):
         self.register_buffer("bias", bias, persistent=False)
 
 
-def best_tokens(logits: Tensor) -> tuple[Tensor, Tensor]:
-    """The likeliest id and its probability, for logits (..., vocabulary)."""
+def best_tokens(logits: Tensor, *, exact: bool = True) -> tuple[Tensor, Tensor]:
+    """The likeliest id and its probability, for logits (..., vocabulary).
+
+    Unless `exact`, the probability is normalised over only the winner's block and each other block's best.
+    That is a little too high, ranks outputs about as well, and saves a pass over the vocabulary.
+    """
     # Engines vectorise a maximum but not an argmax, so find the best block first and then search only it.
-    blocks = logits.float().softmax(dim=-1).reshape(-1, logits.shape[-1] // BLOCK, BLOCK)
-    peaks = blocks.amax(dim=1)  # (positions, BLOCK): a block is every BLOCK-th id
-    lanes = peaks.argmax(dim=1, keepdim=True)
-    within = blocks.gather(2, lanes[:, None].expand(-1, blocks.shape[1], 1))[..., 0].argmax(dim=1)
-    ids, probabilities = within * BLOCK + lanes[:, 0], peaks.gather(1, lanes)
+    size = logits.shape[-1] // BLOCKS
+    blocks = (logits.float().softmax(dim=-1) if exact else logits.float()).reshape(-1, size)
+    peaks = blocks.amax(dim=1).reshape(-1, BLOCKS)  # (positions, BLOCKS)
+    best = peaks.argmax(dim=1)
+    winners = blocks.index_select(0, best + BLOCKS * torch.arange(best.shape[0], device=best.device))
+    ids = best * size + winners.argmax(dim=1)
+    if exact:
+        probabilities = peaks.amax(dim=1)
+    else:
+        share = torch.cat([peaks, winners], dim=1).softmax(dim=1).amax(dim=1)  # counts the winner twice
+        probabilities = (share / (1 - share)).clamp(max=1)
     return ids.reshape(logits.shape[:-1]), probabilities.reshape(logits.shape[:-1])

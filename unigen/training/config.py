@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from unigen.config import Count, Natural, NonNegative, Positive, Share
-from unigen.errors import UserError
 
 DEFAULT_MINUTES = 10.0
 BUDGET = ("max_steps", "max_minutes")
@@ -74,9 +73,3 @@ class RunConfig:
     config: str | None = None
     """A YAML file of these options."""
     dry_run: bool = False
-
-    def __post_init__(self) -> None:
-        if self.resume and not self.out:
-            raise UserError("resume=true needs the run's folder, as out=DIR")
-        if (self.teacher_decoder or self.recombined) and not self.teacher:
-            raise UserError("teacher_decoder= and recombined= apply only with a teacher=")

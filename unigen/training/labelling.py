@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from unigen.console import note, progress_bar
-from unigen.errors import UserError
 from unigen.evaluation import Row
 from unigen.generator import Generator
 from unigen.storage import replacing
+from unigen.training.folder import WORK
 from unigen.training.recombination import recombine
 
-LABELS = Path("training", "labels.jsonl")
+LABELS = WORK / "labels.jsonl"
 
 type Label = dict[str, str]
 """The streams that replace a training row's own. Past the last row, a whole new example."""
@@ -19,14 +19,8 @@ type Label = dict[str, str]
 
 def label(rows: Sequence[Row], teacher: Generator, *, recombined: float, seed: int) -> list[Label]:
     """A row for which the teacher has no whole output keeps its own target."""
-    extra: list[Label] = []
-    if recombined:
-        sources = [row.example.get("source") for row in rows]
-        if teacher.task.inputs != ("source",) or teacher.codecs["source"].kind != "tokens":
-            raise UserError("recombined= splices sentences, so it needs a task whose one input is text")
-        extra = [
-            {"source": text} for text in recombine([*map(str, sources)], round(recombined * len(rows)), seed)
-        ]
+    sources = [row.example["source"] for row in rows] if recombined else []
+    extra = [{"source": text} for text in recombine(sources, round(recombined * len(rows)), seed)]
     examples = [*(row.example for row in rows), *extra]
     with progress_bar() as bar:
         outputs = bar.track(teacher.stream(examples), total=len(examples), description="Labelling")

@@ -11,6 +11,9 @@ from unigen.errors import UserError, unknown_name
 from unigen.training.config import BUDGET, RunConfig
 
 SPLITS = ("train", "valid", "test")
+STARTS = ("teacher", "init")
+RECIPE = "recipe:"
+"""`teacher=recipe:NAME` or `init=recipe:NAME` trains that recipe first, in a folder inside the run's."""
 
 
 def preset(group: str, name: str) -> Options:
@@ -22,7 +25,7 @@ def preset(group: str, name: str) -> Options:
 
 
 def anchored(options: Options, folder: Path) -> Options:
-    """Make the paths of data absolute, so that a run resumes from anywhere."""
+    """Make the paths of data and checkpoints absolute, so that a run resumes from anywhere."""
     data = options.get("data", {})
     given = build(DataConfig, {key: data[key] for key in ("root", *SPLITS) if key in data}, "data.")
     paths: Options = {"root": str((folder / given.root).resolve())} if given.root else {}
@@ -31,26 +34,31 @@ def anchored(options: Options, folder: Path) -> Options:
             paths[split] = [
                 name if name.startswith("hf:") else str((folder / name).absolute()) for name in files
             ]
-    return merge(options, {"data": paths}) if paths else options
+    starts = {
+        key: str((folder / options[key]).resolve())
+        for key in STARTS
+        if options.get(key) and not options[key].startswith(RECIPE)
+    }
+    return merge(options, {"data": paths} if paths else {}, starts)
 
 
-def user_options(command: Options) -> Options:
-    """The recipe, then the user's file, then the command."""
-    config = build(RunConfig, command)
-    layers = [anchored(command, Path())]
-    if config.config:
-        written = without(read_yaml(Path(config.config)), "format_version")
-        build(RunConfig, without(written, "resume"))
-        layers.insert(0, anchored(written, Path()))
-    if recipe := stack(layers).get("recipe"):
-        layers.insert(0, preset("recipe", recipe))
-    return stack(layers)
+def own_options(command: Options) -> Options:
+    """The user's file, then the command."""
+    layers = [command]
+    if file := build(RunConfig, command).config:
+        layers.insert(0, without(read_yaml(Path(file)), "format_version"))
+        build(RunConfig, layers[0])
+    return stack([anchored(layer, Path()) for layer in layers])
 
 
-def resolve(user: Options, start: Options | None) -> Options:
+def with_recipe(options: Options) -> Options:
+    return stack([preset("recipe", options["recipe"]), options]) if options.get("recipe") else options
+
+
+def resolve(user: Options, start: Options) -> Options:
     """Put every default under the user's options. `start` has those of the run that it begins from."""
     inherited: Options = {}
-    if start is not None:
+    if start:
         inherited = {key: start[key] for key in ("task", "model", "decoder")}
         if user.get("teacher") and not _name(user, "model"):  # a student need not be its teacher's kind
             inherited = {"task": inherited["task"], "model": without(inherited["model"], "name", "heads")}
@@ -59,6 +67,8 @@ def resolve(user: Options, start: Options | None) -> Options:
             raise UserError("task.vocabulary_size cannot apply: the vocabulary comes with init= or teacher=")
         if not ({"name", "train"} & user.get("data", {}).keys()):
             inherited["data"] = start["data"]
+        elif len(user["data"].get("train", ())) == 1 and "columns" in start["data"]:  # they set the direction
+            inherited["data"] = {"columns": start["data"]["columns"]}
     chosen = stack([inherited, user])
     corpus = _name(chosen, "data")
     task = _name(chosen, "task") or (plugins.find("corpus", corpus).task if corpus else None)
@@ -93,8 +103,9 @@ def stack(layers: Sequence[Options]) -> Options:
             if _name(layer, section) and _name(options, section) not in (None, _name(layer, section)):
                 options = without(options, section)
         old, new = options.get("data", {}), layer.get("data", {})
-        if ("name" in new or "train" in new) and new.get("name", "") != old.get("name"):
-            options = without(options, "data") | ({"data": {"root": old["root"]}} if "root" in old else {})
+        if ("name" in new or "train" in new) and new.get("name") != old.get("name"):
+            kept = {"root": old["root"]} if "root" in old and "name" in new else {}
+            options = options | {"data": kept}
         if any(key in layer.get("train", {}) for key in BUDGET):
             options = options | {"train": without(options.get("train", {}), *BUDGET)}
         options = merge(options, layer)

@@ -2,28 +2,32 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from unigen import plugins
-from unigen.config import Options, as_options, build, without
+from unigen.checkpoint import Checkpoint
+from unigen.config import Options, as_options, build, nest, without
 from unigen.data.splits import Splits
 from unigen.errors import UserError
 from unigen.loading import create_decoder
 from unigen.model import Model, misfit
 from unigen.task import Task
-from unigen.training.config import RunConfig
-from unigen.training.options import preset
+from unigen.training.config import BUDGET, RunConfig
+from unigen.training.folder import stored_options
+from unigen.training.options import RECIPE, STARTS, own_options, preset, resolve, stack, with_recipe
 
 PER_COMMAND = ("out", "resume", "config", "dry_run", "device", "threads")
 """Options that say how to run this time, and are not stored."""
 
 MAY_CHANGE = (
-    "train.max_steps",
-    "train.max_minutes",
+    "train.max_",
     "train.validations",
     "train.splits",
     "data.root",
     "data.train",
+    "data.valid",
+    "data.test",
 )
 """On resuming. The data may move, and its fingerprint shows whether it is the same."""
 
@@ -35,10 +39,50 @@ class Plan:
     splits: Splits
     model: Model.Config
     options: Options  # with every default written out, as a checkpoint stores them
+    earlier: Mapping[str, Options]  # the command for each recipe to train first, by the option that names it
 
 
-def make_plan(options: Options) -> Plan:
+def plan_run(command: Options) -> Plan:
+    """Resolve and check the options. A run that is being resumed supplies its own."""
+    own = own_options(command)
+    user = with_recipe(own)
+    config = build(RunConfig, user)
+    if config.resume and not config.out:
+        raise UserError("resume=true needs the run's folder, as out=DIR")
+    if config.resume and config.out and (stored := stored_options(Path(config.out))):
+        return _resumed(stored, user, own)
+    start = config.init or config.teacher
+    if start and start.startswith(RECIPE):
+        inherited = plan_run(_earlier_command(start, user, own)).options
+    else:
+        inherited = Checkpoint(Path(start)).options if start else {}
+    return _checked(resolve(user, inherited), own)
+
+
+def _resumed(stored: Options, user: Options, own: Options) -> Plan:
+    names = {key: {"name": user[key]["name"]} for key in ("task", "model") if "name" in user.get(key, {})}
+    _require_same_run(stored, names)
+    given = nest((key, value) for key, value in _leaves(user) if value is not None)  # null: "fit it"
+    if "name" not in stored["data"]:  # a preset's name stood for its files
+        given["data"] = without(given.get("data", {}), "name")
+    plan = _checked(stack([stored, given]), own)
+    _require_same_run(stored, plan.options)
+    return plan
+
+
+def _earlier_command(reference: str, options: Options, own: Options) -> Options:
+    """A recipe that a run builds on gets that run's data and seed, and any budget that the user gave."""
+    shared = {key: options[key] for key in ("data", "seed", "device", "threads") if key in options}
+    budget = {key: value for key, value in own.get("train", {}).items() if key in BUDGET}
+    return shared | {"recipe": reference.removeprefix(RECIPE), "task": own.get("task", {}), "train": budget}
+
+
+def _checked(options: Options, own: Options) -> Plan:
     config = build(RunConfig, options)
+    if (config.teacher_decoder or config.recombined) and not config.teacher:
+        raise UserError("teacher_decoder= and recombined= apply only with a teacher=")
+    if "name" in config.teacher_decoder:
+        plugins.configure("decoder", config.teacher_decoder, "teacher_decoder.")
     task: Task = plugins.create("task", config.task)
     model, codecs = build(Model.Config, config.model, "model."), task.codecs()
     if reason := misfit(model.heads, codecs):
@@ -47,8 +91,8 @@ def make_plan(options: Options) -> Plan:
             f"these models fit: {', '.join(fitting_models(task)) or 'none'}"
         )
     heads = {
-        name: own | as_options(plugins.configure("head", {"name": name} | own, f"model.heads.{name}."))
-        for name, own in model.heads.items()
+        name: head | as_options(plugins.configure("head", {"name": name} | head, f"model.heads.{name}."))
+        for name, head in model.heads.items()
     }
     decoder = create_decoder(config.decoder, model.heads, codecs)
     stored = without(as_options(config), *PER_COMMAND) | {
@@ -57,6 +101,8 @@ def make_plan(options: Options) -> Plan:
         "decoder": config.decoder | as_options(decoder.config),
         "train": without(as_options(config.train), "stop_after"),
     }
+    if config.recombined and (task.inputs != ("source",) or codecs["source"].kind != "tokens"):
+        raise UserError("recombined= splices sentences, so it needs a task whose one input is text")
     if "source" not in codecs or codecs["source"].kind != "audio":
         if "augmentation" in config.model:
             raise UserError("model.augmentation applies only to a task whose source is audio")
@@ -64,7 +110,12 @@ def make_plan(options: Options) -> Plan:
     splits = Splits(config.data, task.columns)
     if splits.corpus and _kinds(plugins.create("task", {"name": splits.corpus.task})) != _kinds(task):
         raise UserError(f"the corpus {config.data['name']!r} is for the task {splits.corpus.task!r}")
-    return Plan(config, task, splits, model, stored)
+    earlier = {
+        role: _earlier_command(options[role], options, own)
+        for role in STARTS
+        if (options.get(role) or "").startswith(RECIPE)
+    }
+    return Plan(config, task, splits, model, stored, earlier)
 
 
 def _kinds(task: Task) -> dict[str, str]:
@@ -80,10 +131,10 @@ def fitting_models(task: Task) -> list[str]:
     ]
 
 
-def require_same_run(stored: Options, asked: Options) -> None:
+def _require_same_run(stored: Options, asked: Options) -> None:
     before = dict(_leaves(stored))
     for key, value in _leaves(asked):
-        if key not in MAY_CHANGE and value != before.get(key):
+        if not key.startswith(MAY_CHANGE) and value != before.get(key):
             raise UserError(
                 f"{key}={value} differs from the run being resumed, which has {before.get(key)}; "
                 "to change it, start a new run with init="

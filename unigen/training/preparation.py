@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 import torch
 
@@ -54,7 +55,7 @@ def fit_codecs(task: Task, rows: Sequence[Row]) -> Mapping[str, Codec]:
     return codecs
 
 
-def encode_rows(rows: Sequence[Row], codecs: Mapping[str, Codec], fate: str = "are left out") -> Store:
+def encode_rows(rows: Sequence[Row], codecs: Mapping[str, Codec], scratch: Path, fate: str) -> Store:
     """Over-long rows and those with a blank source are left out and reported; any other fault is an error."""
     too_long: list[str] = []
     blank: list[str] = []
@@ -74,7 +75,7 @@ def encode_rows(rows: Sequence[Row], codecs: Mapping[str, Codec], fate: str = "a
                     else:
                         yield origin, row
 
-    store = Store(encoded(), codecs)
+    store = Store(encoded(), codecs, scratch)
     for reason, origins in (("are too long", too_long), ("have a blank or silent source", blank)):
         if origins:
             note(f"{len(origins)} of {len(rows)} rows {reason} and {fate}; the first is {origins[0]}")

@@ -1,19 +1,17 @@
-"""One training run from options to checkpoint, after any run that it builds on."""
+"""One training run from its plan to a checkpoint, after any run that it builds on."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 
 import torch
-from filelock import FileLock, Timeout
 
 from unigen.checkpoint import CONFIG, Checkpoint
 from unigen.codecs.base import Codec
-from unigen.config import Options, build, merge
+from unigen.config import Options, merge
 from unigen.console import note
+from unigen.data.store import Store
 from unigen.engines.eager import find_device
 from unigen.engines.processor import usable_cores
 from unigen.errors import UserError
@@ -21,24 +19,20 @@ from unigen.evaluation import Row
 from unigen.loading import create_decoder, load_generator
 from unigen.model import Model
 from unigen.nn.weights import borrow_weights
-from unigen.storage import require_unused
-from unigen.training.config import BUDGET, RunConfig
-from unigen.training.labelling import Label, label, load_labels, relabel, save_labels
-from unigen.training.options import resolve, stack, user_options
-from unigen.training.plan import Plan, make_plan, require_same_run
+from unigen.training.folder import PLAN, WORK, claimed, unused_folder
+from unigen.training.labelling import LABELS, label, load_labels, relabel, save_labels
+from unigen.training.options import RECIPE
+from unigen.training.plan import Plan, plan_run
 from unigen.training.preparation import encode_rows, fit_codecs, fit_model, read_rows
 from unigen.training.state import STATE
 from unigen.training.trainer import Trainer
 from unigen.training.validation import Validator
 
-RECIPE = "recipe:"
-"""`teacher=recipe:NAME` or `init=recipe:NAME` trains that recipe first, in a folder inside the run's."""
-
-ROLES = ("teacher", "init")
+KERNEL_CACHE = "16384"  # CPU kernels are compiled for each shape, and the default keeps too few
 
 
 class Paused(Exception):
-    """Training was stopped before its budget was spent. The folder is usable and can be resumed."""
+    """Training was stopped before its budget was spent, and can be resumed."""
 
     def __init__(self, folder: Path, *, on_request: bool) -> None:
         self.folder = folder
@@ -53,126 +47,93 @@ class Result:
     device: torch.device
 
 
-def plan_run(command: Options) -> Plan:
-    """Resolve and check the options. A run that exists supplies its own."""
-    user = user_options(command)
-    config = build(RunConfig, user)
-    if config.out and config.resume and Path(config.out, CONFIG).exists():
-        stored = Checkpoint(Path(config.out)).options
-        names = {key: {"name": user[key]["name"]} for key in ("task", "model") if "name" in user.get(key, {})}
-        require_same_run(stored, names)
-        plan = make_plan(stack([stored, user]))
-        require_same_run(stored, plan.options)
-        return plan
-    start = config.init or config.teacher
-    if start and start.startswith(RECIPE):
-        return make_plan(resolve(user, plan_run(_earlier(start, command)).options))
-    return make_plan(resolve(user, Checkpoint(Path(start)).options if start else None))
-
-
 def train(command: Options) -> Result:
-    plan = plan_run(command)
-    config = plan.config
-    device = find_device(config.device.replace("auto", "cuda" if torch.cuda.is_available() else "cpu"))
-    folder = Path(config.out) if config.out else _new_folder(plan)
-    resuming = config.resume and (folder / CONFIG).exists()
-    if not resuming and not (
-        config.resume and any((folder / own).exists() for own in (*ROLES, STATE.parent))
-    ):
-        require_unused(folder, ", or add resume=true to go on with its run")
-    if resuming and not (folder / STATE.parent).exists():
-        raise UserError(f"{folder} holds no training state; start a new run from it with init=")
-    rows, valid = read_rows(plan.splits, plan.task)
-    teacher, init = (_obtain(role, plan, command, folder, train_it=not resuming) for role in ROLES)
-    torch.set_num_threads(config.threads or usable_cores())
-    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):  # CPU kernels, one for each shape
-        os.environ.setdefault(name, "32768")
+    return Run(plan_run(command)).train()
 
-    start = Checkpoint(folder) if resuming else Checkpoint(path) if (path := init or teacher) else None
-    codecs = start.load_codecs(plan.task) if start else fit_codecs(plan.task, rows)
-    _check_readable(valid, plan, codecs)
-    labels = []
-    if teacher:
-        labels = load_labels(folder) if resuming else _ask(teacher, rows, config, device)
-        rows = relabel(rows, labels)
-    store = encode_rows(rows, codecs)
 
-    torch.manual_seed(config.seed)
-    model = Model(plan.model, codecs)
-    fit_model(model, store)
-    if start and not resuming:
-        _start_from(start, model, required=init is not None)
-    elif not (folder / STATE).exists() and (path := init or teacher):  # stopped before its first save
-        _start_from(Checkpoint(path), model, required=False)
-    size = sum(weight.numel() for weight in model.parameters())
-    note(f"Training {plan.model.name} ({size / 1e6:.1f}M parameters) on {len(store)} rows, in {folder}")
+class Run:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.config = config = plan.config
+        automatic = "cuda" if torch.cuda.is_available() else "cpu"
+        self.device = find_device(automatic if config.device == "auto" else config.device)
+        name = config.recipe or f"{config.task['name']}-{plan.model.name}"
+        self.folder = Path(config.out) if config.out else unused_folder(name)
+        self.teacher = self._place("teacher", config.teacher)
+        self.start = self._place("init", config.init) or self.teacher
 
-    with _locked(folder):
-        if not resuming and (folder / CONFIG).exists():
-            require_unused(folder)  # another run took it meanwhile
-        if labels and not resuming:
-            save_labels(folder, labels)
-        checkpoint = Checkpoint.create(folder, plan.options | {"model": _fitted(plan, model)}, codecs)
+    def _place(self, role: str, reference: str | None) -> Path | None:
+        if reference is None:
+            return None
+        return self.folder / role if reference.startswith(RECIPE) else Path(reference)
+
+    def train(self) -> Result:
+        with claimed(self.folder, self.plan.options, resume=self.config.resume):
+            try:
+                rows, valid = read_rows(self.plan.splits, self.plan.task)
+                if not (self.folder / CONFIG).exists():
+                    self._train_earlier_runs()
+                trainer = self._prepare(rows, valid)
+                if not trainer.run():
+                    raise Paused(self.folder, on_request=trainer.reached_stop)
+            except Paused as pause:
+                raise Paused(self.folder, on_request=pause.on_request) from None
+            except KeyboardInterrupt:
+                raise Paused(self.folder, on_request=False) from None
+        return Result(self.folder, valid, self.teacher, self.device)
+
+    def _train_earlier_runs(self) -> None:
+        for role, command in self.plan.earlier.items():
+            if (self.folder / role / PLAN).exists():  # it knows its own options
+                command = {key: command[key] for key in ("device", "threads") if key in command}
+            train(command | {"out": str(self.folder / role), "resume": True})
+
+    def _prepare(self, rows: list[Row], valid: list[Row]) -> Trainer:
+        plan, config, folder = self.plan, self.config, self.folder
+        torch.set_num_threads(config.threads or usable_cores())
+        for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+            os.environ.setdefault(name, KERNEL_CACHE)
+
+        begun = (folder / CONFIG).exists()
+        origin = folder if begun else self.start
+        codecs = Checkpoint(origin).load_codecs(plan.task) if origin else fit_codecs(plan.task, rows)
+        # A broken validation row should stop the run now, not at the first validation.
+        encode_rows(valid, {name: codecs[name] for name in plan.task.inputs}, folder / WORK, "count as empty")
+        store = encode_rows(self._distilled(rows), codecs, folder / WORK, "are left out")
+        model = self._model(codecs, store)
+        size = sum(weight.numel() for weight in model.parameters())
+        note(f"Training {plan.model.name} ({size / 1e6:.1f}M parameters) on {len(store)} rows, in {folder}")
+
+        options = merge(plan.options, {"model": {"heads": model.fitted_heads()}})
+        checkpoint = Checkpoint(folder) if begun else Checkpoint.create(folder, options, codecs)
         validate = Validator(plan.task, create_decoder(config.decoder, plan.model.heads, codecs), valid)
-        trainer = Trainer(config.train, checkpoint, model, store, validate, seed=config.seed, device=device)
-        if not trainer.run():
-            raise Paused(folder, on_request=trainer.state.step == config.train.stop_after)
-    return Result(folder, valid, teacher, device)
+        trainer = Trainer(
+            config.train, checkpoint, model, store, validate, seed=config.seed, device=self.device
+        )
+        checkpoint.update(options)  # only now is a resumed run known to have the same data
+        return trainer
 
+    def _distilled(self, rows: list[Row]) -> list[Row]:
+        if self.teacher is None:
+            return rows
+        config = self.config
+        if not (self.folder / LABELS).exists():
+            options = {
+                "decoder": config.teacher_decoder,
+                "threads": config.threads,
+                "device": str(self.device),
+            }
+            teacher = load_generator(self.teacher, options)
+            save_labels(self.folder, label(rows, teacher, recombined=config.recombined, seed=config.seed))
+        return relabel(rows, load_labels(self.folder))
 
-def _ask(teacher: Path, rows: list[Row], config: RunConfig, device: torch.device) -> list[Label]:
-    options = {"decoder": config.teacher_decoder, "threads": config.threads, "device": str(device)}
-    return label(rows, load_generator(teacher, options), recombined=config.recombined, seed=config.seed)
-
-
-def _fitted(plan: Plan, model: Model) -> Options:
-    return merge(plan.options["model"], {"heads": model.fitted_heads()})
-
-
-def _start_from(start: Checkpoint, model: Model, *, required: bool) -> None:
-    share = borrow_weights(model, start.weights())
-    if required and not share:
-        raise UserError(f"no weight of {start.folder} has a shape that this model can use")
-    note(f"{share:.0%} of the weights start from {start.folder}.")
-
-
-def _check_readable(rows: list[Row], plan: Plan, codecs: Mapping[str, Codec]) -> None:
-    """Find a broken validation row now, not at the first validation."""
-    encode_rows(rows, {name: codecs[name] for name in plan.task.inputs}, fate="will count as empty")
-
-
-def _earlier(reference: str, command: Options) -> Options:
-    """The command for a recipe that this run builds on, with its data folder, seed and budget."""
-    shared = {key: command[key] for key in ("seed", "device", "threads") if key in command}
-    data = {key: value for key, value in command.get("data", {}).items() if key == "root"}
-    budget = {key: value for key, value in command.get("train", {}).items() if key in BUDGET}
-    return shared | {"recipe": reference.removeprefix(RECIPE), "data": data, "train": budget}
-
-
-def _obtain(role: str, plan: Plan, command: Options, folder: Path, *, train_it: bool) -> Path | None:
-    reference: str | None = getattr(plan.config, role)
-    if reference is None or not reference.startswith(RECIPE):
-        return Path(reference) if reference else None
-    if train_it:
-        try:
-            train(_earlier(reference, command) | {"out": str(folder / role), "resume": True})
-        except Paused as pause:
-            raise Paused(folder, on_request=pause.on_request) from None
-    return folder / role
-
-
-def _new_folder(plan: Plan) -> Path:
-    name = plan.config.recipe or f"{plan.config.task['name']}-{plan.model.name}"
-    folders = (Path("runs", name if number == 1 else f"{name}-{number}") for number in count(1))
-    return next(folder for folder in folders if not folder.exists())
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    (folder / STATE.parent).mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / STATE.parent / "lock").acquire(blocking=False)
-    except Timeout:
-        raise UserError(f"another process is training in {folder}") from None
-    with lock:
-        yield
+    def _model(self, codecs: Mapping[str, Codec], store: Store) -> Model:
+        torch.manual_seed(self.config.seed)
+        model = Model(self.plan.model, codecs)
+        fit_model(model, store)
+        if self.start and not (self.folder / STATE).exists():
+            share = borrow_weights(model, Checkpoint(self.start).weights())
+            if self.config.init and not share:
+                raise UserError(f"no weight of {self.start} has a shape that this model can use")
+            note(f"{share:.0%} of the weights start from {self.start}.")
+        return model

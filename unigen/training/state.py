@@ -14,8 +14,9 @@ from unigen.errors import UserError
 from unigen.model import Model
 from unigen.nn.weights import load_weights, weights_of
 from unigen.storage import replacing
+from unigen.training.folder import WORK
 
-STATE = Path("training", "state.safetensors")
+STATE = WORK / "state.safetensors"
 
 
 @dataclass(kw_only=True, slots=True)

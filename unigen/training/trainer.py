@@ -78,11 +78,17 @@ class Trainer:
         )
         if (checkpoint.folder / STATE).exists():
             self.state.load(checkpoint.folder / STATE)
+            if self.reached_stop:
+                raise UserError(f"train.stop_after must be past step {self.state.step}, where the run stands")
             note(f"Resuming from step {self.state.step}.")
 
     @property
     def progress(self) -> float:
         return self.config.progress(self.state.step, self.state.seconds)
+
+    @property
+    def reached_stop(self) -> bool:
+        return self.state.step >= (self.config.stop_after or math.inf)
 
     def run(self) -> bool:
         """Train until the budget is spent (True) or a stop is asked for (False)."""
@@ -105,7 +111,7 @@ class Trainer:
                 if int(self.progress * config.validations) > validations_due:
                     self._keep_best(log)
                     self._save()
-                if self.progress < 1 and (stop.is_set() or state.step == config.stop_after):
+                if self.progress < 1 and (stop.is_set() or self.reached_stop):
                     self._pause()
                     return False
             self._publish_best()  # a resumed run may have been stopped between its two files
