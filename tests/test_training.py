@@ -169,8 +169,8 @@ def test_a_recipe_trains_its_teacher_first_and_resumes(train, tmp_path, monkeypa
     with monkeypatch.context() as patch, pytest.raises(Paused):
         patch.setattr("unigen.training.run.label", lambda *_, **__: signal.raise_signal(signal.SIGINT))
         train(tmp_path / "run", *arguments)
-    taught = (tmp_path / "run/teacher/model.safetensors").stat().st_mtime_ns
+    taught = (tmp_path / "run/teacher/training/state.safetensors").stat().st_mtime_ns
     with pytest.raises(Paused):
         train(tmp_path / "run", "resume=true", "train.stop_after=1")
     assert Checkpoint(train(tmp_path / "run", *arguments, "resume=true")).findings.step == 3
-    assert (tmp_path / "run/teacher/model.safetensors").stat().st_mtime_ns == taught
+    assert (tmp_path / "run/teacher/training/state.safetensors").stat().st_mtime_ns == taught
