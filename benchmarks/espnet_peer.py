@@ -4,6 +4,7 @@ Its weights are random, so its own CTC output would not resemble speech. It comp
 goes on from the one that our model gave for the clip: the same tokens, masks and number of passes.
 """
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from espnet2.layers.utterance_mvn import UtteranceMVN
 from unigen.checkpoint import Checkpoint
 
 MEL_BINS, KERNEL = 64, 15
+
+logging.disable(logging.WARNING)  # it warns on every decoder pass, which would cost it time
 
 
 def _build(config: Any, tokens: int) -> Any:

@@ -75,7 +75,7 @@ def predict(model, source, tokens):
     return [side.tolist() for side in head.output(states)[0].softmax(-1).max(-1)]
 
 
-@pytest.mark.parametrize("shape", [(5, 32), (2, 3, 4096), (1, 96)])
+@pytest.mark.parametrize("shape", [(5, 32), (2, 3, 4096), (50, 1056)])
 def test_best_tokens_is_the_argmax_with_its_probability(shape):
     logits = torch.randn(shape, generator=torch.Generator().manual_seed(0))
     expected = logits.softmax(-1).max(-1)

@@ -82,7 +82,7 @@ def test_no_input_is_both_held_out_and_trained_on():
 def test_confidence_is_the_quality_that_such_scores_had():
     scores = [0.9] * 40 + [0.95] * 40
     curve = fit_curve(scores, ["abxx"] * 40 + ["abcd"] * 40, ["abcd"] * 80)
-    assert calibrate(np.array([0.9, 0.95]), curve) == pytest.approx([0.5, 1.0])
+    assert [calibrate(score, curve) for score in (0.45, 0.9, 0.925, 1)] == pytest.approx([0.25, 0.5, 0.75, 1])
 
 
 def test_recombined_sentences_are_new_splices():

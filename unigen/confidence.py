@@ -1,6 +1,7 @@
 """Turning a model's own score into the quality that such rows had on the validation set."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,9 @@ def fit_curve(
     return [pool.mean(axis=0).tolist() for pool in pools]
 
 
-def calibrate(scores: NDArray[Any], curve: Sequence[Sequence[float]]) -> NDArray[Any]:
+def calibrate(score: float, curve: Sequence[Sequence[float]]) -> float:
     """Beyond the curve's ends, run on to (0, 0) and (1, 1), so that rows still rank by their score."""
-    known_scores, qualities = zip((0.0, 0.0), *curve, (1.0, 1.0), strict=True)
-    return np.asarray(np.interp(scores, known_scores, qualities))
+    for (left, low), (right, high) in pairwise([(0.0, 0.0), *curve, (1.0, 1.0)]):
+        if score <= right and left < right:
+            return low + (high - low) * (score - left) / (right - left)
+    return 1.0

@@ -29,6 +29,9 @@ class Decoder(ABC):
     stages: ClassVar[tuple[Stage, ...]]
     """Every stage that `search` may run."""
 
+    batch_tokens: ClassVar[int] = 384
+    """The source tokens in a batch that keep a CPU core busy and still fit its cache."""
+
     def __init__(self, config: Any, codecs: Mapping[str, Codec]) -> None:
         self.config = config
         self.codecs = codecs

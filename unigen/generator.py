@@ -13,7 +13,7 @@ from unigen.errors import UserError
 from unigen.streams import Array, Example, Stream
 from unigen.task import Task
 
-BATCH_TOKENS = {"cpu": 1024, "accelerator": 16_384}
+ACCELERATOR_BATCHES = 32  # times the size that suits a CPU core
 WINDOW_TOKENS = 100_000  # read ahead this far to sort by length; it bounds the memory for any input
 
 
@@ -88,7 +88,7 @@ class Generator:
         numbers = list(window)
         rows = {place: row for place, row in enumerate(window.values()) if not isinstance(row, Output)}
         outputs = {place: row for place, row in enumerate(window.values()) if isinstance(row, Output)}
-        budget = BATCH_TOKENS["cpu" if str(self.engine.device) == "cpu" else "accelerator"]
+        budget = self.decoder.batch_tokens * (1 if str(self.engine.device) == "cpu" else ACCELERATOR_BATCHES)
         order = sorted(rows, key=sizes.__getitem__, reverse=True)
         batches = cut(order, sizes, WINDOW_TOKENS if self.batch_size else budget, self.batch_size or 0)
 
@@ -112,8 +112,8 @@ class Generator:
         batch = collate(rows, numbers, self.codecs).map(engine.array)
         found = self.decoder.search(engine, batch, record if self.trace else None)
         streams = {name: stream.map(engine.to_numpy) for name, stream in found.streams.items()}
-        confidences = calibrate(engine.to_numpy(found.scores), self.curve).tolist()
-        passes = engine.to_numpy(found.passes).tolist()
+        confidences = [calibrate(score, self.curve) for score in found.scores.tolist()]
+        passes = found.passes.tolist()
         unfinished = [False] * len(rows) if found.unfinished is None else found.unfinished.tolist()
         outputs = []
         for row in range(len(rows)):

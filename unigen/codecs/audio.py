@@ -67,7 +67,9 @@ class AudioCodec(Codec):
         name = "the recording" if isinstance(value, bytes) else value
         try:
             source = io.BytesIO(value) if isinstance(value, bytes) else Path(value).open("rb")  # noqa: SIM115
-            with source, soundfile.SoundFile(source) as file:
+            # Given a descriptor, libsndfile reads without calling back into Python.
+            handle = source if isinstance(source, io.BytesIO) else source.fileno()
+            with source, soundfile.SoundFile(handle, closefd=False) as file:
                 self._check_length(file.frames / file.samplerate)  # before anything is decoded
                 return file.read(dtype="float32"), file.samplerate
         except soundfile.LibsndfileError as error:

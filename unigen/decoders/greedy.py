@@ -27,6 +27,7 @@ class Greedy(Decoder):
 
     needs = ("causal",)
     stages = (start, step)
+    batch_tokens = 1024  # a step has one position a row
 
     def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
         xp, codec, size = engine.xp, self.codecs["target"].tokens(), len(batch)

@@ -1,8 +1,9 @@
 """The CPU engine: stages run as ONNX Runtime graphs on NumPy arrays, without PyTorch."""
 
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,54 +13,66 @@ from numpy.typing import NDArray
 
 from unigen.engine import Engine, Stage
 
+# A call on a graph and a first input no larger than these is over before a second thread has woken up.
+SMALL_GRAPH_BYTES, SMALL_INPUT_VALUES = 4 * 2**20, 32
 
-class _Graph:
-    def __init__(self, path: Path, threads: int) -> None:
+
+class Graph:
+    """One stage's file, opened on demand for each number of threads."""
+
+    def __init__(self, path: Path) -> None:
+        self._content = path.read_bytes()  # the folder may move or change while the engine is in use
+        self.is_small = len(self._content) <= SMALL_GRAPH_BYTES
+        self._sessions: dict[int, tuple[Any, list[str], list[str]]] = {}
+        self._opening = threading.Lock()
+
+    def _open(self, threads: int) -> tuple[Any, list[str], list[str]]:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 3
         options.enable_mem_pattern = False  # a plan for each shape is wasted when shapes keep changing
         # Each graph has its own threads, which must not spin on a core while the next graph runs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        self.session = onnxruntime.InferenceSession(
-            path,
+        session = onnxruntime.InferenceSession(
+            self._content,
             options,
             providers=["CPUExecutionProvider"],
-            disabled_optimizers=["SkipLayerNormFusion"],  # the fused kernel is not vectorised
+            disabled_optimizers=["SkipLayerNormFusion"],  # the fused kernel takes nine times as long
         )
-        self.inputs = [node.name for node in self.session.get_inputs()]
-        self.outputs = [node.name for node in self.session.get_outputs()]
+        inputs, outputs = session.get_inputs(), session.get_outputs()
+        return session, [node.name for node in inputs], [node.name for node in outputs]
+
+    def run(self, arrays: Sequence[NDArray[Any]], threads: int) -> Sequence[NDArray[Any]]:
+        with self._opening:
+            if threads not in self._sessions:
+                self._sessions[threads] = self._open(threads)
+        session, inputs, outputs = self._sessions[threads]
+        results: list[NDArray[Any]] = session.run(outputs, dict(zip(inputs, arrays, strict=True)))
+        return results
 
 
 class OnnxEngine(Engine):
     xp = np
 
-    def __init__(self, files: Mapping[Stage, Path], precision: str, threads: int) -> None:
-        self.files = files
-        self.precision = precision
+    def __init__(self, graphs: Mapping[Stage, Graph], description: str, threads: int) -> None:
+        self.graphs = graphs
+        self.description = description
         self.threads = threads
-        self.description = f"onnx {precision}"
-        self.graphs = {stage: _Graph(path, threads) for stage, path in files.items()}
 
     def run(self, stage: Stage, *inputs: NDArray[Any]) -> Sequence[NDArray[Any]]:
         graph = self.graphs[stage]
-        outputs: list[NDArray[Any]] = graph.session.run(
-            graph.outputs, dict(zip(graph.inputs, inputs, strict=True))
+        return graph.run(
+            inputs, 1 if graph.is_small and inputs[0].size <= SMALL_INPUT_VALUES else self.threads
         )
-        return outputs
 
     def to_numpy(self, array: NDArray[Any]) -> NDArray[Any]:
         return array
-
-    @cached_property
-    def _single_threaded(self) -> OnnxEngine:
-        return OnnxEngine(self.files, self.precision, threads=1)
 
     def map[Job, Result](
         self, work: Callable[[Engine, Job], Result], jobs: Sequence[Job]
     ) -> Iterable[Result]:
         """With enough jobs, a core for each beats all cores on each: small operators do not split well."""
-        if self.threads == 1 or len(jobs) < 2 * self.threads:
+        if self.threads == 1 or len(jobs) < self.threads:
             return super().map(work, jobs)
         with ThreadPoolExecutor(self.threads) as pool:
-            return list(pool.map(partial(work, self._single_threaded), jobs))
+            return list(pool.map(partial(work, OnnxEngine(self.graphs, self.description, threads=1)), jobs))

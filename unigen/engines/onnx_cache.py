@@ -13,7 +13,7 @@ from unigen.checkpoint import WEIGHTS, Checkpoint
 from unigen.console import note
 from unigen.decoder import Decoder
 from unigen.engine import Stage
-from unigen.engines.onnx import OnnxEngine
+from unigen.engines.onnx import Graph, OnnxEngine
 from unigen.engines.processor import int8_weight_bits
 from unigen.storage import write_text
 
@@ -69,4 +69,6 @@ def open_onnx_engine(checkpoint: Checkpoint, decoder: Decoder, *, int8: bool, th
         record = json.dumps(_plugin_code(plugins))
         for graph in missing.values():
             write_text(graph.with_suffix(".json"), record)
-    return OnnxEngine(graphs(root), precision, threads)
+    return OnnxEngine(
+        {stage: Graph(path) for stage, path in graphs(root).items()}, f"onnx {precision}", threads
+    )

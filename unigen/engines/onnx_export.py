@@ -4,8 +4,11 @@ import logging
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
+from onnxscript import opset23
+from onnxscript.function_libs.torch_lib.ops.core import aten_div_mode
 from torch import Tensor, nn
 
 from unigen.checkpoint import Checkpoint
@@ -17,6 +20,13 @@ from unigen.model import Model
 from unigen.storage import replacing
 
 OPSET = 23
+
+
+def _divide(self: Any, other: Any, rounding_mode: str | None = None) -> Any:
+    """ONNX's integer division already truncates; the stock translation goes through floats."""
+    if rounding_mode == "trunc" and self.dtype.is_integer():
+        return opset23.Div(self, other)
+    return aten_div_mode(self, other, rounding_mode)
 
 
 class _Staged(nn.Module):
@@ -49,6 +59,7 @@ def export_stages(
                 (inputs,),
                 dynamic_shapes=([dict.fromkeys(range(x.ndim), torch.export.Dim.AUTO) for x in inputs],),
                 opset_version=OPSET,
+                custom_translation_table={torch.ops.aten.div.Tensor_mode: _divide},
                 verbose=False,
             )
         assert program is not None

@@ -14,7 +14,7 @@ from unigen.model import Head, Lesson, Loss, Parts
 from unigen.models.corruption import choose
 from unigen.models.tokens import TokenHead
 from unigen.nn.encoder import Memory
-from unigen.nn.layers import within
+from unigen.nn.layers import divide_down, within
 from unigen.nn.transformer import Context
 from unigen.nn.vocabulary import best_tokens
 from unigen.streams import Batch, Stream
@@ -78,7 +78,11 @@ class CtcHead(TokenHead):
 
     def canvas_size[Frames: (int, Tensor)](self, frames: Frames) -> Frames:
         steps, extra = round(float(self.config.ratio) * STEPS), int(self.config.extra)
-        return (frames * steps + STEPS - 1) // STEPS + extra
+        return (
+            frames * (steps // STEPS) + extra
+            if steps % STEPS == 0
+            else (frames * steps + STEPS - 1) // STEPS + extra
+        )
 
     def _canvas(self, memory: Memory) -> Memory:
         """Each frame starts as a copy of the encoder state at the same relative place, and its number."""
@@ -88,8 +92,8 @@ class CtcHead(TokenHead):
         rows, frames, width = memory.states.shape
         canvas = torch.arange(self.canvas_size(frames), device=lengths.device)
         places = canvas * memory.lengths[:, None]  # (batch, canvas), in units of 1 / lengths
-        copied = places // lengths[:, None]
-        slots = ((places - copied * lengths[:, None]) // memory.lengths[:, None]).clamp(max=SLOTS - 1)
+        copied = divide_down(places, lengths[:, None])
+        slots = divide_down(places - copied * lengths[:, None], memory.lengths[:, None]).clamp(max=SLOTS - 1)
         copied = copied.clamp(max=frames - 1) + frames * torch.arange(rows, device=lengths.device)[:, None]
         return Memory(torch.embedding(memory.states.reshape(-1, width), copied) + self.slots(slots), lengths)
 

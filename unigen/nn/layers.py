@@ -29,6 +29,11 @@ def within(lengths: Tensor, time: int) -> Tensor:
     return torch.arange(time, device=lengths.device) < lengths[:, None]
 
 
+def divide_down(counts: Tensor, divisors: Tensor | int) -> Tensor:
+    """`//` for counts, which are never negative: it exports as one operator in place of ten."""
+    return torch.div(counts, divisors, rounding_mode="trunc")
+
+
 class Dropout(nn.Module):
     """Dropout that spends one random byte a value on the CPU, where drawing floats dominates a step."""
 

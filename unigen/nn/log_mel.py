@@ -6,15 +6,15 @@ from torch.nn import functional as F
 from torchaudio.functional import melscale_fbanks  # type: ignore[import-untyped]
 
 from unigen.nn.augment import FRAMES_PER_SECOND, Augmentation, hide, stretch
-from unigen.nn.layers import within
+from unigen.nn.layers import divide_down, within
 from unigen.nn.noise import Noise
 
 FLOOR = 1e-5  # of a clip's mean mel power: what is quieter counts as silence, whatever the gain
 SPREAD = 3.0  # roughly the standard deviation of log-mel speech
 
 
-def _divide_up[Count: (int, Tensor)](count: Count, divisor: int) -> Count:
-    return (count + divisor - 1) // divisor
+def _divide_up(counts: Tensor, divisor: int) -> Tensor:
+    return divide_down(counts + (divisor - 1), divisor)
 
 
 def _mean_over_time(values: Tensor, lengths: Tensor) -> Tensor:
@@ -27,39 +27,48 @@ class LogMel(nn.Module):
     """Log-mel frames of 20 ms, every 10 ms, relative to each clip's loudness."""
 
     window: Tensor
-    fourier: Tensor
+    even: Tensor
+    odd: Tensor
     filters: Tensor
 
     def __init__(self, sample_rate: int, bins: int) -> None:
         super().__init__()
         self.hop = sample_rate // FRAMES_PER_SECOND
         window = torch.hann_window(2 * self.hop)
-        fourier = torch.fft.rfft(torch.diag(window.double()))  # (window, frequencies)
+        fourier = torch.fft.rfft(torch.eye(2 * self.hop, dtype=torch.float64))[: self.hop]
         filters = melscale_fbanks(self.hop + 1, 20.0, sample_rate / 2, bins, sample_rate)
         self.register_buffer("window", window, persistent=False)
-        self.register_buffer("fourier", torch.cat([fourier.real, fourier.imag], 1).float(), persistent=False)
         self.register_buffer("filters", filters, persistent=False)
+        for name, first in (("even", 0), ("odd", 1)):  # (hop, frequencies), real parts and then imaginary
+            own = fourier[:, first::2]
+            self.register_buffer(name, torch.cat([own.real, own.imag], 1).float(), persistent=False)
 
     def frames(self, lengths: Tensor) -> Tensor:
         # A window reads two whole hops, so that only a clip shorter than one window meets its padding.
-        return (lengths // self.hop - 1).clamp(min=1)
+        return (divide_down(lengths, self.hop) - 1).clamp(min=1)
 
     def forward(self, samples: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """Return (batch, frames, bins) and each row's number of frames."""
         batch, count = samples.shape[0], samples.shape[1] // self.hop
         hops = samples[:, : count * self.hop].reshape(batch, count, self.hop)
-        mel = self._power(torch.cat([hops[:, :-1], hops[:, 1:]], 2)) @ self.filters
+        mel = self._mel(hops[:, :-1], hops[:, 1:])
         frames = self.frames(lengths)
         loudness = _mean_over_time(mel.mean(2, keepdim=True), frames).clamp(min=1e-20)
         return torch.log(mel / loudness + FLOOR), frames
 
-    def _power(self, windows: Tensor) -> Tensor:
-        if torch.compiler.is_exporting():  # ONNX Runtime multiplies much faster than it transforms
-            parts = windows @ self.fourier
+    def _mel(self, first: Tensor, second: Tensor) -> Tensor:
+        """Mel power of the windows that these two hops make."""
+        if not torch.compiler.is_exporting():
+            squares = torch.view_as_real(torch.fft.rfft(torch.cat([first, second], 2) * self.window)).square()
+            return (squares[..., 0] + squares[..., 1]) @ self.filters
+        # ONNX Runtime multiplies much faster than it transforms. One step of the fast transform halves the
+        # products: even frequencies see only the sum of a window's halves, and odd ones their difference.
+        first, second = first * self.window[: self.hop], second * self.window[self.hop :]
+        mels = []
+        for start, parts in enumerate([(first + second) @ self.even, (first - second) @ self.odd]):
             real, imaginary = (parts * parts).chunk(2, dim=2)
-            return real + imaginary
-        squares = torch.view_as_real(torch.fft.rfft(windows * self.window)).square()
-        return squares[..., 0] + squares[..., 1]
+            mels.append((real + imaginary) @ self.filters[start::2])
+        return mels[0] + mels[1]
 
 
 class Subsampling(nn.Module):
@@ -70,7 +79,7 @@ class Subsampling(nn.Module):
         self.convolutions = nn.ModuleList(
             nn.Conv2d(inputs, channels, 3, stride=2, padding=1) for inputs in (1, channels)
         )
-        self.project = nn.Linear(channels * _divide_up(bins, 4), width)
+        self.project = nn.Linear(channels * -(-bins // 4), width)
         self.norm = nn.LayerNorm(width)
 
     def forward(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 BLOCKS = 32  # a vocabulary is padded so that its logits can be searched in this many equal blocks
+SMALL_VOCABULARY = 1024  # up to here, searching in blocks costs more operators than it saves time
 FORBIDDEN = -1e4  # a logit that never wins, and stays finite in half precision
 
 
@@ -37,6 +38,8 @@ def best_tokens(logits: Tensor, *, exact: bool = True) -> tuple[Tensor, Tensor]:
     Unless `exact`, the probability is normalised over only the winner's block and each other block's best.
     That is a little too high, ranks outputs about as well, and saves a pass over the vocabulary.
     """
+    if logits.shape[-1] <= SMALL_VOCABULARY:
+        return logits.argmax(dim=-1), logits.float().softmax(dim=-1).amax(dim=-1)
     # Engines vectorise a maximum but not an argmax, so find the best block first and then search only it.
     size = logits.shape[-1] // BLOCKS
     blocks = (logits.float().softmax(dim=-1) if exact else logits.float()).reshape(-1, size)
