@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import unigen
+from unigen.conformance.subject import Trained
 from unigen.errors import UserError
 
 LINES = ["call emma on five five five", "", "meet bill at ten"]
@@ -46,6 +47,28 @@ def test_a_refused_line_keeps_its_place_and_sets_the_status(command, teacher, in
     first, refused, last = out.splitlines()
     assert (status, refused, last) == (2, "", first)
     assert "in.txt:2" in err
+
+
+def test_speech_input_may_be_a_recording_a_folder_a_list_or_a_manifest(command, train, teacher, tmp_path):
+    trained = Trained(train(tmp_path / "run", "task=asr", "train.max_steps=1"))
+    (tmp_path / "clips").mkdir()
+    shutil.copyfile(trained.inputs[0], tmp_path / "clips/a.opus")
+    (tmp_path / "list.txt").write_text("clips/a.opus\n")
+    (tmp_path / "manifest.csv").write_text("Text,Audio\nhello,clips/a.opus\n")
+    (output,) = {
+        command(
+            "generate",
+            f"checkpoint={trained.folder}",
+            f"input={tmp_path / name}",
+            "engine=torch",
+            "format=jsonl",
+        )[1]
+        for name in ("clips/a.opus", "clips", "list.txt", "manifest.csv")
+    }
+    assert json.loads(output)["input"] == str(tmp_path / "clips/a.opus")
+    assert (
+        "reads text" in command("generate", f"checkpoint={teacher}", f"input={tmp_path / 'clips/a.opus'}")[2]
+    )
 
 
 def test_evaluate_equals_generate_then_score(command, teacher, inputs, tmp_path):

@@ -28,6 +28,8 @@ def resolved(command):
         ("train task=mt train.max_step=3", "did you mean 'train.max_steps'"),
         ("train task=mt train.max_steps=many", "train.max_steps=many"),
         ("train task=mt train.max_steps=0", ">= 1"),
+        ("train task=mt max_steps=3", "did you mean 'train.max_steps'"),
+        ("generate checkpoint=x input=- beam_size=4", "did you mean 'decoder.beam_size'"),
         ("train task=mt train=3", "group of options"),
         ("train task=mt model.heads.ctc.glance=1", "did you mean 'model.heads.ctc.glancing'"),
         ("train task=mt model=ctc decoder.iterations=10", "decoder.iterations"),

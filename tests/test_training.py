@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 from collections import Counter
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -167,7 +168,7 @@ def test_a_recipe_trains_its_teacher_first_and_resumes(train, tmp_path, monkeypa
             (corpus / f"{split}.{language}").write_text("".join(f"{language} {n} x\n" for n in range(9)))
     arguments = ["recipe=multi30k_glat_ctc", f"data.root={tmp_path}", "train.max_steps=3"]
     with monkeypatch.context() as patch, pytest.raises(Paused):
-        patch.setattr("unigen.training.run.label", lambda *_, **__: signal.raise_signal(signal.SIGINT))
+        patch.setattr("unigen.training.run.label", Mock(side_effect=KeyboardInterrupt))
         train(tmp_path / "run", *arguments)
     taught = (tmp_path / "run/teacher/training/state.safetensors").stat().st_mtime_ns
     with pytest.raises(Paused):

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS, CODECS, CARD = "config.yaml", "model.safetensors", "codecs", "README.md"
+ENGINES = "engines"
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -49,6 +50,7 @@ class Checkpoint:
         self.folder = folder
         if not (folder / CONFIG).is_file():
             problem = f"it has no {CONFIG}" if folder.is_dir() else "there is no such folder"
+            problem = "give the folder, not a file in it" if folder.is_file() else problem
             raise UserError(f"{folder} is not a checkpoint: {problem}")
         stored = read_yaml(folder / CONFIG)
         if (version := stored.get("format_version")) != FORMAT_VERSION:

@@ -69,6 +69,9 @@ def build[T](schema: type[T], options: Any, prefix: str = "", beside: Iterable[s
     values: Options = {}
     for key, value in options.items():
         if key not in names:
+            for group in (name for name in names if dataclasses.is_dataclass(types[name])):
+                if key in field_names(types[group]):
+                    raise UserError(f"unknown option '{prefix}{key}'; did you mean '{prefix}{group}.{key}'?")
             raise unknown_name("option", f"{prefix}{key}", (prefix + name for name in (*names, *beside)))
         if dataclasses.is_dataclass(types[key]):
             values[key] = build(types[key], value, f"{prefix}{key}.")

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+from unigen import plugins
 from unigen.config import Options, build, field_names, nest, without
 from unigen.console import show, table
 from unigen.errors import UserError
@@ -30,6 +31,9 @@ def parse_with_loading[T](schema: type[T], arguments: Sequence[str]) -> tuple[T,
     from unigen.loading import LoadConfig
 
     options, loading = parse(arguments), field_names(LoadConfig)
+    for key in options.keys() - {*loading, *field_names(schema)}:
+        if any(key in field_names(plugins.find("decoder", name).Config) for name in plugins.names("decoder")):
+            raise UserError(f"unknown option {key!r}; did you mean 'decoder.{key}'?")
     own = build(schema, without(options, *loading), beside=loading)
     return own, {key: options[key] for key in loading if key in options}
 

@@ -29,7 +29,7 @@ def bench(arguments: Sequence[str]) -> None:
         raise bad[0]
     if not inputs:
         raise UserError(f"{config.input} holds no inputs")
-    note(f"{len(inputs)} inputs, {loading.get('threads', usable_cores())} threads of {processor_name()}")
+    note(f"inputs: {len(inputs)}; threads: {loading.get('threads', usable_cores())}; {processor_name()}")
     systems = {folder: generator.generate for folder, generator in generators.items()}
     batched, alone = throughputs(systems, inputs), latencies(systems, inputs)
     rows = [

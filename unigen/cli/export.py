@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from unigen.checkpoint import CARD, WEIGHTS, Checkpoint
+from unigen.checkpoint import CARD, ENGINES, WEIGHTS, Checkpoint
 from unigen.cli.arguments import parse
 from unigen.config import as_options, build
 from unigen.loading import choose_decoder, load_generator
@@ -38,6 +38,8 @@ def export(arguments: Sequence[str]) -> None:
         shutil.copyfile(source.folder / WEIGHTS, draft / WEIGHTS)
         if (source.folder / CARD).exists():
             shutil.copyfile(source.folder / CARD, draft / CARD)
+        if (source.folder / ENGINES).exists():  # builds that still fit are reused
+            shutil.copytree(source.folder / ENGINES, draft / ENGINES)
         for precision in {"auto", config.precision}:
             load_generator(draft, {"precision": precision})
         draft.replace(out)

@@ -56,7 +56,7 @@ def generate(arguments: Sequence[str]) -> int:
                     note(f"{origin} pass {number}: {canvas}")
                 print(output.text.replace("\r", " ").replace("\n", " "), file=destination)
     if refused:
-        note(f"error: {refused} inputs were refused, and their outputs are empty")
+        note(f"error: refused inputs, whose outputs are empty: {refused}")
     return 2 if refused else 0
 
 

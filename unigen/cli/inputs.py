@@ -9,6 +9,7 @@ from unigen.errors import UserError
 from unigen.generator import Generator
 
 RECORDINGS = {".wav", ".flac", ".opus", ".ogg", ".oga", ".mp3", ".aif", ".aiff", ".sph", ".m4a", ".aac"}
+TABLES = {".csv", ".tsv", ".jsonl", ".json", ".parquet"}
 
 
 def read_inputs(name: str, generator: Generator) -> Iterator[tuple[str, Any]]:
@@ -20,8 +21,17 @@ def read_inputs(name: str, generator: Generator) -> Iterator[tuple[str, Any]]:
         if not files:
             raise UserError(f"{name} holds no recordings")
         yield from ((str(file), file) for file in files)
-    elif hears and path.suffix.lower() in RECORDINGS:
+    elif name != "-" and not path.exists():
+        raise UserError(f"{name}: no such file; input= takes a path, or - for standard input")
+    elif path.suffix.lower() in RECORDINGS:
+        if not hears:
+            raise UserError(f"{name} is a recording, and this checkpoint reads text")
         yield name, path
+    elif hears and path.suffix.lower() in TABLES:
+        from unigen.data.files import read_records
+
+        columns = {"source": generator.task.columns["source"]}
+        yield from ((record.origin, record.media("source")) for record in read_records([name], columns))
     else:
         for number, line in enumerate(scan_lines(name), start=1):
             yield (

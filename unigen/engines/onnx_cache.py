@@ -9,7 +9,7 @@ from pathlib import Path
 
 import onnxruntime
 
-from unigen.checkpoint import WEIGHTS, Checkpoint
+from unigen.checkpoint import ENGINES, WEIGHTS, Checkpoint
 from unigen.console import note
 from unigen.decoder import Decoder
 from unigen.engine import Stage
@@ -17,7 +17,6 @@ from unigen.engines.onnx import Graph, OnnxEngine
 from unigen.engines.processor import int8_weight_bits
 from unigen.storage import write_text
 
-ENGINES = "engines"
 GRAPH_CODE = ("nn/*.py", "models/*.py", "decoders/*.py", "engines/onnx_*.py", "model.py")
 
 
@@ -61,7 +60,7 @@ def open_onnx_engine(checkpoint: Checkpoint, decoder: Decoder, *, int8: bool, th
 
         root = user_cache_path("unigen") / ENGINES
     if missing := {stage: graph for stage, graph in graphs(root).items() if not _is_built(graph)}:
-        note(f"Building the {precision} engine, once, in {root}")
+        note(f"Building the {precision} engine; this happens once.")
         from unigen.engines.onnx_export import export_stages
 
         modules = export_stages(checkpoint, decoder, missing, bits)

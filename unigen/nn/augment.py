@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from unigen.config import Natural, NonNegative, Share
 from unigen.nn.noise import Noise
 
 FRAMES_PER_SECOND = 100
@@ -15,17 +16,17 @@ FRAME_MULTIPLE = 32  # the CPU compiles kernels for each new shape, which costs 
 class Augmentation:
     """How speech is varied in training. Zero turns any part off."""
 
-    time_stretch: float = 0.2
+    time_stretch: Share = 0.2
     """A clip becomes longer or shorter by up to this share."""
-    frequency_stretch: float = 0.12
+    frequency_stretch: Share = 0.12
     """The mel axis is stretched or squeezed by up to this share, as by another vocal tract."""
-    frequency_masks: int = 2
+    frequency_masks: Natural = 2
     """Bands hidden in each clip."""
-    frequency_mask_share: float = 0.2
+    frequency_mask_share: Share = 0.2
     """The widest hidden band, as a share of the mel bins."""
-    time_masks_per_second: float = 1.5
+    time_masks_per_second: NonNegative = 1.5
     """Spans hidden in each second of audio, on average."""
-    time_mask_seconds: float = 0.12
+    time_mask_seconds: NonNegative = 0.12
     """The longest hidden span."""
 
 

@@ -30,7 +30,11 @@ def label(rows: Sequence[Row], teacher: Generator, *, recombined: float, seed: i
     note(
         f"The teacher labelled {len(labels) - labels.count({})} of {len(rows)} rows"
         + (f", and {len(added)} recombined inputs" if recombined else "")
-        + ("; the other rows keep their own targets." if {} in labels else ".")
+        + (
+            "; the rest keep their own targets, as it refused them or did not finish."
+            if {} in labels
+            else "."
+        )
     )
     return labels + added
 

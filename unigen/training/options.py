@@ -71,6 +71,8 @@ def resolve(user: Options, start: Options) -> Options:
             inherited["data"] = {"columns": start["data"]["columns"]}
     chosen = stack([inherited, user])
     corpus = _name(chosen, "data")
+    if corpus and corpus not in plugins.names("corpus") and Path(corpus).is_file():
+        raise UserError(f"data= names a known corpus; for a file, write data.train={corpus}")
     task = _name(chosen, "task") or (plugins.find("corpus", corpus).task if corpus else None)
     if not task:
         raise UserError(f"choose a task=, one of: {', '.join(plugins.names('task'))}")
