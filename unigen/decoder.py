@@ -2,7 +2,9 @@
 
 A stage is a module-level function `(model, *tensors) -> tuple of tensors` with no branch on the data. An
 engine runs it, or a compiled copy. The loop sees the engine's arrays, and uses only `engine.xp`, the Python
-array API. A decoder's module must not import PyTorch at the top; a stage may import it in its body.
+array API. Any axis of an input may vary, but for the last of a float array with three or more.
+
+A decoder's module must not import PyTorch at the top; a stage may import it in its body.
 """
 
 from abc import ABC, abstractmethod

@@ -29,6 +29,12 @@ def _divide(self: Any, other: Any, rounding_mode: str | None = None) -> Any:
     return aten_div_mode(self, other, rounding_mode)
 
 
+def _free_axes(tensor: Tensor) -> dict[int, Any]:
+    """All but the width of (batch, time, width) floats, which ONNX Runtime needs to infer other shapes."""
+    has_width = tensor.is_floating_point() and tensor.ndim > 2
+    return dict.fromkeys(range(tensor.ndim - has_width), torch.export.Dim.AUTO)
+
+
 class _Staged(nn.Module):
     def __init__(self, model: Model, stage: Stage) -> None:
         super().__init__()
@@ -57,7 +63,7 @@ def export_stages(
             program = torch.onnx.export(
                 _Staged(model, stage).eval(),
                 (inputs,),
-                dynamic_shapes=([dict.fromkeys(range(x.ndim), torch.export.Dim.AUTO) for x in inputs],),
+                dynamic_shapes=([_free_axes(tensor) for tensor in inputs],),
                 opset_version=OPSET,
                 custom_translation_table={torch.ops.aten.div.Tensor_mode: _divide},
                 verbose=False,

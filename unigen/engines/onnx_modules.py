@@ -42,8 +42,6 @@ class Int8Linear(nn.Module):
 
 class FusedDotProduct(DotProduct):
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor, visible: Tensor) -> Tensor:
-        # int() fixes the width in the graph, which ONNX Runtime needs in order to infer the output's.
-        assert int(keys.shape[2]) == int(values.shape[2])
         shape = (queries.shape[0], 1, queries.shape[1], keys.shape[1])
         bias = torch.where(visible, 0.0, -1e9)[:, None].expand(shape)
         return symbolic(
