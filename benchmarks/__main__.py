@@ -1,6 +1,6 @@
 """Every figure in `docs/results.md`, from the recipes' checkpoints. Run it on a quiet machine:
 
-python -m benchmarks root=DATA [teacher=DIR student=DIR] [recogniser=DIR] [only=[quality,speed,start]]
+python -m benchmarks root=DATA [teacher=DIR student=DIR|[A,B]] [recogniser=DIR] [only=[quality,speed,start]]
 """
 
 import sys
@@ -21,7 +21,7 @@ from unigen.engines.processor import processor_name, usable_cores
 class Config:
     root: str
     teacher: str | None = None
-    student: str | None = None
+    student: tuple[str, ...] = ()
     recogniser: str | None = None
     only: tuple[Literal["quality", "speed", "start"], ...] = ("quality", "speed", "start")
     split: Literal["test", "valid"] = "test"
@@ -35,7 +35,7 @@ config = build(Config, parse(sys.argv[1:]))
 print(f"{usable_cores()} cores of {processor_name()}, {config.split} split")
 decoders = {
     config.teacher: ["greedy", "beam"],
-    config.student: ["ctc"],
+    **{folder: ["ctc"] for folder in config.student},
     config.recogniser: ["mask_ctc", "ctc"],
 }
 rows = {folder: test_rows(Path(folder), config.root, config.split) for folder in decoders if folder}
@@ -45,7 +45,7 @@ if "quality" in config.only:
 if "speed" in config.only and config.teacher and config.student:
     from benchmarks.translation import against_ctranslate2
 
-    show("Translation", against_ctranslate2(config.teacher, config.student, rows[config.student]))
+    show("Translation", against_ctranslate2(config.teacher, config.student, rows[config.teacher]))
 if "speed" in config.only and config.recogniser:
     from benchmarks.recognition import against_espnet
 
