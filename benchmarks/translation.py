@@ -32,7 +32,9 @@ def _best_settings(folder: Path, pieces: Any, texts: Sequence[str]) -> tuple[Tra
     )
 
 
-def against_ctranslate2(teacher: str, students: Sequence[str], rows: Sequence[Row]) -> list[dict[str, object]]:
+def against_ctranslate2(
+    teacher: str, students: Sequence[str], rows: Sequence[Row]
+) -> list[dict[str, object]]:
     texts, references = ([row.example[name] for row in rows] for name in ("source", "target"))
     checkpoint = Checkpoint(Path(teacher))
     codec: Any = checkpoint.codecs["source"]
@@ -42,7 +44,10 @@ def against_ctranslate2(teacher: str, students: Sequence[str], rows: Sequence[Ro
     print(f"\nCTranslate2's best settings: {single.settings}; {many.settings}")
     ours = {f"{Path(folder).name}, unigen int8": unigen.load(folder) for folder in (teacher, *students)}
     systems: dict[str, System] = {name: generator.generate for name, generator in ours.items()}
-    alone, batched = latencies({PEER: single} | systems, texts), throughputs({PEER: many} | systems, texts, 11)
+    alone, batched = (
+        latencies({PEER: single} | systems, texts),
+        throughputs({PEER: many} | systems, texts, 11),
+    )
     outputs = {PEER: many(texts)} | {
         name: [out.text for out in own.generate(texts)] for name, own in ours.items()
     }
