@@ -6,6 +6,7 @@ A method adds a `Head`, or only a YAML preset that combines existing heads.
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
@@ -33,6 +34,15 @@ class Lesson(NamedTuple):
 class Loss(NamedTuple):
     total: Tensor  # () summed over rows; the trainer divides once, by the whole batch's target length
     unaligned: int = 0  # rows that had to be left out
+    figures: Mapping[str, float] = MappingProxyType({})  # for the log, which shows their means
+
+
+class Briefing(NamedTuple):
+    """What a head hands to the others in training."""
+
+    memory: Memory
+    batch: Batch  # with any stream that the head has derived
+    loss: Loss | None = None  # the head's own, if it found it on the way: `Head.loss` is then not called
 
 
 class Parts(NamedTuple):
@@ -70,12 +80,29 @@ class Head(nn.Module, ABC):
         """The encoder's output with anything that this head can tell the others."""
         return memory
 
+    def brief(self, memory: Memory, batch: Batch, lesson: Lesson) -> Briefing:
+        """Takes the place of `annotate` in training, where a head may read the targets."""
+        return Briefing(self.annotate(memory), batch)
+
     def fit(self, sample: Iterable[tuple[Tensor, Batch]]) -> None:
         """Set sizes in `self.config` from training batches, each with its encoder's output lengths."""
 
     def learnable(self, frames: Tensor, batch: Batch) -> Tensor:
         """(batch,) bool, False for the rows that `loss` leaves out."""
         return torch.ones_like(frames, dtype=torch.bool)
+
+
+class Guide(Head):
+    """A head that tells the others something of the target in training, and learns to predict it."""
+
+    @abstractmethod
+    def brief(self, memory: Memory, batch: Batch, lesson: Lesson) -> Briefing:
+        """The briefing must hold this head's loss."""
+
+    def loss(self, memory: Memory, batch: Batch, lesson: Lesson) -> Loss:
+        loss = self.brief(memory, batch, lesson).loss
+        assert loss is not None
+        return loss
 
 
 class Model(nn.Module):
@@ -145,15 +172,18 @@ class Model(nn.Module):
 
     def forward(self, batch: Batch, lesson: Lesson) -> dict[str, Loss]:
         """Each head's weighted loss."""
+        known: dict[str, Loss | None] = {}
         if self.encoder is None:
             nothing = next(self.parameters()).new_zeros(len(batch), 0, self.config.width)
             memory = Memory(nothing, self.frames(batch).to(nothing.device))
         else:
             noise = lesson.noise if self.training else None
-            memory = self.encode(batch["source"].values, batch["source"].lengths, noise)
+            memory = self.encoder(batch["source"].values, batch["source"].lengths, noise)
+            for name, head in self.heads.items():
+                memory, batch, known[name] = head.brief(memory, batch, lesson)
         losses = {}
         for name, head in self.heads.items():
-            loss = head.loss(memory, batch, lesson)
+            loss = known.get(name) or head.loss(memory, batch, lesson)
             losses[name] = loss._replace(total=head.config.weight * loss.total)
         return losses
 

@@ -26,6 +26,7 @@ def accumulate(
     written = {head.config.stream for head in model.heads.values()}
     # Known before any part runs. One more for each row, so that empty targets count too.
     tokens = sum(int(part[name].lengths.sum()) + len(part) for part in parts for name in written)
+    rows = sum(map(len, parts))
     figures: Counter[str] = Counter()
     for part in parts:
         batch = part.map(lambda array: torch.from_numpy(array).to(device))
@@ -34,4 +35,5 @@ def accumulate(
         backward(torch.stack([loss.total for loss in losses.values()]).sum() / tokens)
         for name, loss in losses.items():
             figures.update({f"loss/{name}": loss.total.item() / tokens, "unaligned": loss.unaligned})
+            figures.update({f"{key}/{name}": mean * len(part) / rows for key, mean in loss.figures.items()})
     return figures
