@@ -13,7 +13,7 @@ from unigen.models.plan import PlanHead
 from unigen.nn.encoder import Memory
 from unigen.nn.layers import within
 from unigen.nn.quantiser import SlicedQuantiser
-from unigen.streams import Batch, Stream
+from unigen.streams import Batch
 
 
 class CodesHead(PlanHead):
@@ -29,6 +29,8 @@ class CodesHead(PlanHead):
         dimensions: Count = 8
         """Of each slice."""
         commitment: NonNegative = 0.25
+        reconstruction: NonNegative = 4.0
+        """The weight of the squared error between the expanded codes and the target's embeddings."""
         guessing: Share = 0.5
         """The share of steps for which training hands on the predicted codes, in place of the target's."""
 
@@ -42,23 +44,26 @@ class CodesHead(PlanHead):
         )
         width, code_width = parts.size.width, config.slices * config.dimensions
         self.halvings = nn.ModuleList(  # convolutions of width and stride two
-            nn.Sequential(nn.Linear(2 * width, width), nn.Tanh(), nn.LayerNorm(width))
+            nn.Sequential(nn.Linear(2 * width, width, bias=False), nn.Tanh(), nn.LayerNorm(width, bias=False))
             for _ in range(config.compression.bit_length() - 1)
         )
         self.narrow = nn.Linear(width, code_width, bias=False)
         self.quantiser = SlicedQuantiser(config.slices, config.codes, config.dimensions)
-        self.widen = nn.Linear(code_width, config.compression * width, bias=False)  # a transposed convolution
-        nn.init.zeros_(self.widen.weight)
+        self.widen = nn.Linear(code_width, config.compression * width)  # a transposed convolution
+        nn.init.normal_(self.widen.weight, std=0.1)
+        nn.init.zeros_(self.widen.bias)
 
-    def compress(self, target: Stream, steps: int) -> Tensor:
-        """(batch, steps, slices * dimensions)"""
-        time = steps * self.longest
-        tokens = F.pad(target.values, (0, time - target.values.shape[1]))
-        states = self.embedding(tokens) * within(target.lengths, time)[..., None]
+    def compress(self, states: Tensor) -> Tensor:
+        """(batch, steps * compression, width) to (batch, steps, slices * dimensions)."""
         for halving in self.halvings:
             states = halving(states.reshape(len(states), -1, 2 * self.width))
         vectors: Tensor = self.narrow(states)
         return vectors
+
+    def expand(self, entries: Tensor) -> Tensor:
+        """(batch, steps, slices, dimensions) to (batch, steps * compression, width)."""
+        vectors: Tensor = self.widen(entries.flatten(2))
+        return vectors.reshape(entries.shape[0], -1, self.width)
 
     def goes_on(self, plan: Tensor) -> Tensor:
         return plan[..., 0] == self.longest  # only the last step can be short
@@ -67,8 +72,7 @@ class CodesHead(PlanHead):
         """`entries` (batch, steps, slices, dimensions) take the place of those of the plan's codes."""
         if entries is None:
             entries = self.quantiser.entries(plan[..., 1:])
-        vectors: Tensor = self.widen(entries.flatten(2)).reshape(plan.shape[0], -1, self.width)
-        return super().spread(plan, places) + vectors.index_select(1, places)
+        return super().spread(plan, places) + self.expand(entries).index_select(1, places)
 
     def brief(self, memory: Memory, batch: Batch, lesson: Lesson) -> Briefing:
         target = batch[self.config.stream]
@@ -77,10 +81,15 @@ class CodesHead(PlanHead):
         starts = self.longest * torch.arange(steps, device=places.device)
         sizes = (target.lengths[:, None] - starts).clamp(0, self.longest)
         real = sizes > 0
-        codes, entries, errors = self.quantiser(self.compress(target, steps), self.config.commitment)
+        tokens = F.pad(target.values, (0, steps * self.longest - len(places)))
+        written = within(target.lengths, tokens.shape[1])
+        embedded = F.rms_norm(self.embedding(tokens).detach(), [self.width]) * written[..., None]
+        codes, entries, errors = self.quantiser(self.compress(embedded), self.config.commitment)
+        # Until the fill head has learnt to read the codes, only this keeps them from collapsing into a few.
+        lost = (self.expand(entries) - embedded).square().mean(dim=-1)[written].sum()
         plan = torch.cat([self.label(0, sizes)[..., None], codes * real[..., None]], dim=-1)
         total, guesses = self.learn(memory, plan)
         guessed = (lesson.noise.uniform(steps) < self.config.guessing)[..., None, None]
         entries = entries.where(~guessed, self.quantiser.entries(guesses[..., 1:]).detach())
-        loss = Loss(total + errors[real].sum(), figures=self.quantiser.usage(codes[real]))
+        loss = Loss(total + errors[real].sum() + self.config.reconstruction * lost, figures=self.quantiser.usage(codes[real]))
         return self.hand_over(memory, batch, self.spread(plan, places, entries), loss)
