@@ -70,7 +70,7 @@ def uncached(model, source, prefix):
 def predict(model, source, tokens):
     head = model.heads["masked"]
     states = head.states(
-        torch.tensor([tokens]), torch.tensor([len(tokens)]), head.read(encode(model, source))
+        torch.tensor([tokens]), torch.tensor([len(tokens)]), head.condition(encode(model, source))
     )
     return [side.tolist() for side in head.output(states)[0].softmax(-1).max(-1)]
 

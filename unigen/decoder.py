@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from unigen.codecs.base import Codec
+from unigen.config import Options
 from unigen.engine import Engine, Stage
 from unigen.streams import Array, Batch, Hypotheses, Stream
 
@@ -34,9 +35,18 @@ class Decoder(ABC):
     batch_tokens: ClassVar[int] = 384
     """The source tokens in a batch that keep a CPU core busy and still fit its cache."""
 
+    honours: ClassVar[tuple[str, ...]] = ()
+    """The controls that it obeys: "terms", "draft"."""
+
+    heads: Mapping[str, Options]
+    """The options of the model's heads, set before `check`. One that is at its default may be absent."""
+
     def __init__(self, config: Any, codecs: Mapping[str, Codec]) -> None:
         self.config = config
         self.codecs = codecs
+
+    def check(self) -> None:  # noqa: B027
+        """Raise `UserError` if the heads were not trained for this search."""
 
     @abstractmethod
     def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:

@@ -58,7 +58,7 @@ def fitting_decoders(heads: Collection[str]) -> list[str]:
     return [name for name in plugins.names("decoder") if {*plugins.find("decoder", name).needs} <= {*heads}]
 
 
-def create_decoder(section: Options, heads: Collection[str], codecs: Mapping[str, Codec]) -> Decoder:
+def create_decoder(section: Options, heads: Mapping[str, Options], codecs: Mapping[str, Codec]) -> Decoder:
     if "name" not in section:
         raise UserError(f"choose a decoder=; these fit the model: {', '.join(fitting_decoders(heads))}")
     if lacking := set(plugins.find("decoder", section["name"]).needs).difference(heads):
@@ -67,6 +67,8 @@ def create_decoder(section: Options, heads: Collection[str], codecs: Mapping[str
             f"model lacks; these decoders fit it: {', '.join(fitting_decoders(heads))}"
         )
     decoder: Decoder = plugins.create("decoder", section, codecs)
+    decoder.heads = heads
+    decoder.check()
     return decoder
 
 

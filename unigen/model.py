@@ -58,6 +58,12 @@ class Head(nn.Module, ABC):
 
     needs_source: ClassVar[bool] = True
 
+    reads: ClassVar[tuple[str, ...]] = Encoder.reads
+    """The kinds of source that it can work from."""
+
+    predicts: ClassVar[str | None] = None
+    """The kind of `Prediction` that it hands to the criteria in its `loss` option, if it has one."""
+
     def __init__(self, config: Any, parts: Parts) -> None:
         super().__init__()
         self.config = config
@@ -174,4 +180,6 @@ def misfit(heads: Mapping[str, Options], codecs: Mapping[str, Codec]) -> str | N
             return f"its {name} head writes {' or '.join(head.writes)}, not {codecs[stream].kind}"
         if head.needs_source and "source" not in codecs:
             return f"its {name} head needs a source"
+        if "source" in codecs and codecs["source"].kind not in head.reads:
+            return f"its {name} head reads {' or '.join(head.reads)}, not {codecs['source'].kind}"
     return None

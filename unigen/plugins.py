@@ -1,4 +1,4 @@
-"""Finding tasks, heads, decoders, corpora and presets. Built-in ones use the same entry points as any."""
+"""Finding tasks, heads, decoders, losses, corpora and presets, the built-in ones like any other."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -14,6 +14,7 @@ GROUPS = {
     "task": "unigen.tasks",
     "head": "unigen.heads",
     "decoder": "unigen.decoders",
+    "loss": "unigen.losses",
     "corpus": "unigen.corpora",
 }
 

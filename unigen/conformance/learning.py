@@ -27,7 +27,8 @@ class LearningChecks(Subject):
     @pytest.fixture(scope="class")
     @classmethod
     def learnt(cls, tmp_path_factory: pytest.TempPathFactory) -> Trained:
-        return Trained(cls.train(tmp_path_factory.mktemp("learnt"), {"train.validations": 1}))
+        budget = cls.preset().get("conformance", {})
+        return Trained(cls.train(tmp_path_factory.mktemp("learnt"), {"train.validations": 1, **budget}))
 
     def test_it_learns_its_demo_task(self, learnt: Trained) -> None:
         task = learnt.checkpoint.task

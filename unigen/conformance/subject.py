@@ -9,7 +9,7 @@ import pytest
 
 from unigen import plugins
 from unigen.checkpoint import Checkpoint
-from unigen.config import nest, read_yaml
+from unigen.config import Options, nest, read_yaml
 from unigen.data.batching import collate
 from unigen.data.splits import Splits
 from unigen.evaluation import Row, rows_of
@@ -50,12 +50,16 @@ class Subject:
     """Further options for `unigen train`, by their dotted names."""
 
     @classmethod
+    def preset(cls) -> Options:
+        return read_yaml(plugins.presets("model")[cls.model])
+
+    @classmethod
     def train(cls, out: Path, options: Mapping[str, Any]) -> Path:
         chosen = {"task": cls.task, "model": cls.model, "device": "cpu", "out": str(out)}
         return run.train(nest({**chosen, **cls.options, **options}.items())).folder
 
     @pytest.fixture(autouse=True)
     def _skip_if_exempt(self, request: pytest.FixtureRequest) -> None:
-        exempt = read_yaml(plugins.presets("model")[self.model]).get("exempt", {})
+        exempt = self.preset().get("exempt", {})
         if reason := exempt.get(request.node.originalname.removeprefix("test_")):
             pytest.skip(f"{self.model} is exempt: {reason}")

@@ -11,21 +11,22 @@ if TYPE_CHECKING:
 
 
 def flatten(layers: Sequence[KeysValues]) -> list[Tensor]:
-    return [array for layer in layers for array in layer]
+    from unigen.nn import transformer
+
+    return transformer.flatten(layers)
 
 
 def pair_up(arrays: Sequence[Tensor]) -> list[KeysValues]:
-    from unigen.nn.layers import KeysValues
+    from unigen.nn import transformer
 
-    return [KeysValues(*pair) for pair in zip(arrays[::2], arrays[1::2], strict=True)]
+    return transformer.pair_up(arrays)
 
 
 def pack(context: Context) -> list[Tensor]:
-    """A context as a stage's outputs: arrays whose first axis is the batch."""
-    return [context.visible, *flatten(context.layers)]
+    return context.arrays()
 
 
 def unpack(arrays: Sequence[Tensor]) -> Context:
     from unigen.nn.transformer import Context
 
-    return Context(arrays[0], pair_up(arrays[1:]))
+    return Context.of(arrays)

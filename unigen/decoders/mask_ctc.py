@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from unigen.config import Count, NonNegative, Share
 from unigen.decoder import Decoder, Trace
-from unigen.decoders.context import pack
 from unigen.decoders.ctc import BestPath
 from unigen.decoders.refinement import Canvas, masked_logits, refine, rehearse_pass, split_pass, write
 from unigen.engine import Engine
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 def draft(model: Model, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
     memory = model.encode(values, lengths)
     path = BestPath(model, memory, exact=True)
-    return path.tokens, path.lengths, path.scores, *path.peaks(), *pack(model.heads["masked"].read(memory))
+    return path.tokens, path.lengths, path.scores, *path.peaks(), *model.heads["masked"].condition(memory)
 
 
 def fill(model: Model, *inputs: Tensor) -> tuple[Tensor, ...]:
@@ -71,9 +70,7 @@ class MaskCtc(Decoder):
         def masks_after(done: int) -> Array:
             return (masks - done * each_pass) * (done < iterations)
 
-        passes = refine(
-            engine, fill, canvas, context, mask=mask, masks_after=masks_after, revise=False, trace=trace
-        )
+        passes = refine(engine, fill, canvas, context, mask=mask, masks_after=masks_after, trace=trace)
         return Hypotheses({"target": target}, scores, passes + 1)
 
     def rehearse(self, engine: Engine, batch: Batch) -> None:

@@ -1,14 +1,16 @@
-"""Mask-Predict decoding."""
+"""Searches over a canvas of predicted length: one pass, Mask-Predict, and rewriting."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from unigen.config import Count
-from unigen.decoder import Decoder, Trace
-from unigen.decoders.context import pack
+from unigen.decoder import Trace
+from unigen.decoders.candidates import Proposer, compact, likeliest_lengths, trace_first
 from unigen.decoders.refinement import Canvas, masked_logits, refine, rehearse_pass, split_pass, write
-from unigen.engine import Engine
+from unigen.engine import Engine, Stage
+from unigen.errors import UserError
 from unigen.streams import Array, Batch, Hypotheses, Stream
 
 if TYPE_CHECKING:
@@ -17,65 +19,117 @@ if TYPE_CHECKING:
     from unigen.model import Model
 
 
-def plan(model: Model, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
+def plan_for(model: Model, head: str, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
     memory = model.encode(values, lengths)
-    return model.heads["length"](memory).clamp(min=0), *pack(model.heads["masked"].read(memory))
+    return *model.heads["length"].scores(memory), *model.heads[head].condition(memory)
+
+
+def plan(model: Model, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
+    return plan_for(model, "masked", values, lengths)
 
 
 def fill(model: Model, *inputs: Tensor) -> tuple[Tensor, ...]:
-    this, context = split_pass(inputs)
-    return write(this, masked_logits(model, this, context), model.heads["masked"].codec.mask)
+    this, condition = split_pass(inputs)
+    return write(this, masked_logits(model, this, condition), model.heads["masked"].codec.mask)
 
 
-class MaskPredict(Decoder):
+class LengthBeam(Proposer):
+    """Decodes the likeliest lengths as one batch. The best mean log-probability wins."""
+
+    needs: ClassVar[tuple[str, ...]] = ("length", "masked")
+    stages: ClassVar[tuple[Stage, ...]] = (plan, fill)
+    """The first gives the length head's scores, and what the others need of the source."""
+
+    @abstractmethod
+    def complete(
+        self, engine: Engine, canvas: Canvas, condition: Sequence[Array], trace: Trace | None
+    ) -> Array:
+        """Fill a canvas of masks in place, and return each row's number of passes."""
+
+    @property
+    def mask(self) -> int:
+        return self.codecs["target"].tokens().mask
+
+    def check(self) -> None:
+        if self.config.lengths > (most := int(self.heads["length"].get("classes", 256)) - 1):
+            raise UserError(
+                f"decoder.lengths={self.config.lengths} is more than the {most} that the model ranks"
+            )
+
+    def plan(self, engine: Engine, batch: Batch) -> Sequence[Array]:
+        return engine.run(self.stages[0], batch["source"].values, batch["source"].lengths)
+
+    def propose(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
+        xp, count = engine.xp, self.config.lengths
+        scores, first, *condition = self.plan(engine, batch)
+        lengths = likeliest_lengths(engine, scores, first, count)
+        if count > 1:
+            owners = engine.arange(lengths.shape[0]) // count
+            condition = [array[owners] for array in condition]
+        shape = (lengths.shape[0], int(xp.max(lengths)))
+        canvas = Canvas(engine.full(shape, self.mask), engine.full(shape, 0.0), lengths)
+        passes = self.complete(engine, canvas, condition, trace_first(trace, count))
+        target = Stream("tokens", canvas.tokens, lengths)
+        if xp.any(blanks := canvas.tokens == self.codecs["target"].tokens().blank):  # from training with AXE
+            target = compact(engine, canvas.tokens, canvas.real(engine) & ~blanks)
+        return Hypotheses({"target": target}, canvas.scores(engine), passes)
+
+    def rehearse(self, engine: Engine, batch: Batch) -> None:
+        rehearse_pass(engine, self.stages[1], self.plan(engine, batch)[2:], self.mask)
+
+
+class OnePass(LengthBeam):
+    """The likeliest token at each position of a predicted length."""
+
+    @dataclass(frozen=True, kw_only=True, slots=True)
+    class Config:
+        lengths: Count = 1
+        """How many lengths to decode."""
+
+    def complete(
+        self, engine: Engine, canvas: Canvas, condition: Sequence[Array], trace: Trace | None
+    ) -> Array:
+        return refine(engine, fill, canvas, condition, mask=self.mask, trace=trace)
+
+
+class MaskPredict(LengthBeam):
     """Start from masks at several lengths; after each pass mask the least confident tokens again."""
 
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config:
         iterations: Count = 4
         lengths: Count = 3
-        """How many lengths nearest to the predicted one to decode; the best mean log-probability wins."""
+        rewrite: bool = False
+        """Predict every position at each pass, not only the masked ones (SMART, CMLMC)."""
 
-    needs = ("length", "masked")
-    stages = (plan, fill)
-
-    def _plan(self, engine: Engine, batch: Batch) -> Sequence[Array]:
-        return engine.run(plan, batch["source"].values, batch["source"].lengths)
-
-    def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
-        xp, mask = engine.xp, self.codecs["target"].tokens().mask
-        candidates, iterations = self.config.lengths, self.config.iterations
-        predicted, *context = self._plan(engine, batch)
-        shortest = xp.astype(xp.floor(predicted + 1 - candidates / 2), xp.int64)
-        lengths = xp.where(shortest > 1, shortest, 1)[:, None] + engine.arange(candidates)
-        lengths = xp.reshape(lengths * (predicted >= 0.5)[:, None], (-1,))  # (batch * candidates,)
-        owners = engine.arange(lengths.shape[0]) // candidates
-
-        def trace_middle(rows: Array, stream: Stream) -> None:
-            assert trace is not None
-            shown = rows % candidates == candidates // 2
-            trace(owners[rows[shown]], stream.map(lambda array: array[shown]))
-
-        shape = (lengths.shape[0], int(xp.max(lengths)))
-        canvas = Canvas(engine.full(shape, mask), engine.full(shape, 0.0), lengths)
-        passes = refine(
+    def complete(
+        self, engine: Engine, canvas: Canvas, condition: Sequence[Array], trace: Trace | None
+    ) -> Array:
+        iterations = self.config.iterations
+        return refine(
             engine,
             fill,
             canvas,
-            [array[owners] for array in context],
-            mask=mask,
-            masks_after=lambda done: lengths * (iterations - done) // iterations,
+            condition,
+            mask=self.mask,
+            masks_after=lambda done: canvas.lengths * (iterations - done) // iterations,
             revise=True,
-            trace=trace and trace_middle,
-        )
-        scores = canvas.scores(engine)
-        best = xp.argmax(xp.reshape(scores, (-1, candidates)), axis=1) + candidates * engine.arange(
-            len(batch)
-        )
-        passes = xp.max(xp.reshape(passes, (-1, candidates)), axis=1)
-        return Hypotheses(
-            {"target": Stream("tokens", canvas.tokens[best], lengths[best])}, scores[best], passes
+            rewrites=iterations * self.config.rewrite,
+            trace=trace,
         )
 
-    def rehearse(self, engine: Engine, batch: Batch) -> None:
-        rehearse_pass(engine, fill, self._plan(engine, batch)[1:], self.codecs["target"].tokens().mask)
+
+class Rewrite(LengthBeam):
+    """Predict every position again from the last pass's output, until it stops changing."""
+
+    @dataclass(frozen=True, kw_only=True, slots=True)
+    class Config:
+        iterations: Count = 10
+        """The most passes."""
+        lengths: Count = 1
+
+    def complete(
+        self, engine: Engine, canvas: Canvas, condition: Sequence[Array], trace: Trace | None
+    ) -> Array:
+        rewrites = self.config.iterations
+        return refine(engine, fill, canvas, condition, mask=self.mask, rewrites=rewrites, trace=trace)

@@ -1,11 +1,10 @@
-"""The refinement loop: predict the masked tokens, mask the least confident again, repeat."""
+"""The refinement loop: predict, mask the least confident tokens again, repeat."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from unigen.decoder import Trace
-from unigen.decoders.context import unpack
 from unigen.engine import Engine, Stage
 from unigen.streams import Array, Stream
 
@@ -46,9 +45,9 @@ def split_pass(inputs: Sequence[Tensor]) -> tuple[Pass, Sequence[Tensor]]:
     return Pass(*inputs[: len(Pass._fields)]), inputs[len(Pass._fields) :]
 
 
-def masked_logits(model: Model, this: Pass, context: Sequence[Tensor]) -> Tensor:
+def masked_logits(model: Model, this: Pass, condition: Sequence[Tensor]) -> Tensor:
     head = model.heads["masked"]
-    states = head.states(this.tokens, this.lengths, unpack(context))
+    states = head.states(this.tokens, this.lengths, condition)
     logits: Tensor = head.output(states.flatten(0, 1).index_select(0, this.masked))
     return logits  # (masks, vocabulary)
 
@@ -78,22 +77,26 @@ def refine(
     context: Sequence[Array],
     *,
     mask: int,
-    masks_after: Callable[[int], Array],
-    revise: bool,
-    trace: Trace | None,
+    masks_after: Callable[[int], Array] | None = None,
+    revise: bool = False,
+    rewrites: int = 0,
+    trace: Trace | None = None,
 ) -> Array:
     """Work on `canvas` in place until no mask is left, and return each row's number of passes.
 
     `masks_after(n)` says how many masks each row has after pass n, and must reach zero. With `revise`, a
-    token from an earlier pass may be masked again; it keeps its old confidence until then.
+    token from an earlier pass may be masked again; it keeps its old confidence until then. Up to pass
+    `rewrites`, every position is predicted again for as long as the row has masks or keeps changing.
     """
     xp = engine.xp
     passes = engine.full(canvas.lengths.shape, 0)
     rows, real = engine.arange(passes.shape[0]), canvas.real(engine)
     tokens, confidences, lengths = canvas.tokens, canvas.confidences, canvas.lengths
-    done = 0
+    done, changed, none = 0, real, engine.full(rows.shape, 0)
     while True:
         masked = (tokens == mask) & real
+        if done < rewrites:
+            masked = real & xp.any(masked | changed, axis=1, keepdims=True)
         (active,) = xp.nonzero(xp.any(masked, axis=1))
         if active.shape[0] < rows.shape[0]:  # finished rows leave the batch
             if done:
@@ -105,10 +108,13 @@ def refine(
             )
         done += 1
         (places,) = xp.nonzero(xp.reshape(masked, (-1,)))
-        revisable, remask = real if revise else masked, masks_after(done)[rows]
+        revisable, remask = real if revise else masked, (masks_after(done) if masks_after else none)[rows]
+        before = tokens
         tokens, confidences = engine.run(
             stage, tokens, confidences, lengths, places, revisable, remask, *context
         )
+        if done < rewrites:
+            changed = tokens != before
         if trace:
             trace(rows, Stream("tokens", tokens, lengths))
 
@@ -118,5 +124,4 @@ def rehearse_pass(engine: Engine, stage: Stage, context: Sequence[Array], mask: 
     rows = context[0].shape[0]
     shape = (rows, 2)
     canvas = Canvas(engine.full(shape, mask), engine.full(shape, 0.0), engine.full((rows,), 2))
-    none = engine.full((rows,), 0)
-    refine(engine, stage, canvas, context, mask=mask, masks_after=lambda _: none, revise=False, trace=None)
+    refine(engine, stage, canvas, context, mask=mask)

@@ -10,6 +10,8 @@ from torch.nn import functional as F
 
 from unigen.nn.layers import within
 
+DEAD = -1e9  # a score that no path survives, and that leaves gradients finite
+
 
 def frames_needed(targets: Tensor, target_lengths: Tensor) -> Tensor:
     """(batch,) the shortest path's length: a frame a token, and a blank between equal neighbours."""
@@ -32,18 +34,41 @@ def log_sum(scores: Tensor, frame_lengths: Tensor, targets: Tensor, target_lengt
     return normalisers.where(within(frame_lengths, frames), 0).sum(1) - losses
 
 
+def columns_of(nodes: Tensor) -> Tensor:
+    """The lattice's nodes are blank, token 0, blank, token 1 and so on."""
+    return nodes % 2 * (nodes + 1) // 2
+
+
+def _lattice(scores: Tensor, targets: Tensor, dead: float) -> tuple[Tensor, Tensor]:
+    """Each node's scores (frames, batch, nodes), and (batch, nodes) the cost of reaching it over a blank."""
+    nodes = torch.arange(2 * scores.shape[2] - 1, device=scores.device)
+    skip = scores.new_full((len(scores), len(nodes)), dead)
+    skip[:, 3::2].masked_fill_(targets[:, 1:] != targets[:, :-1], 0)  # only between unequal tokens
+    return scores.transpose(0, 1)[..., columns_of(nodes)], skip
+
+
+def forced_log_sum(
+    scores: Tensor, frame_lengths: Tensor, targets: Tensor, target_lengths: Tensor, forced: Tensor
+) -> Tensor:
+    """`log_sum` over the paths that pass the nodes `forced` (batch, frames); -1 leaves a frame free."""
+    emitted, skip = _lattice(scores, targets, DEAD)
+    nodes, forced = torch.arange(skip.shape[1], device=skip.device), forced.T[..., None]
+    sums = [torch.zeros_like(skip).masked_fill(nodes > 0, DEAD)]
+    for frame in emitted.masked_fill((forced >= 0) & (forced != nodes), DEAD).unbind():
+        before = F.pad(sums[-1], (2, 0), value=DEAD)
+        sums.append(before[:, 2:].logaddexp(before[:, 1:-1]).logaddexp(before[:, :-2] + skip) + frame)
+    last = F.pad(torch.stack(sums)[frame_lengths, torch.arange(len(skip))], (1, 0), value=DEAD)
+    return last.gather(1, 2 * target_lengths[:, None] + nodes.new_tensor([0, 1])).logsumexp(1)
+
+
 @torch.no_grad()
 def viterbi(scores: Tensor, frame_lengths: Tensor, targets: Tensor, target_lengths: Tensor) -> Tensor:
-    """(batch, frames) the columns of the best path, 0 on padding. Every row must have a path."""
-    batch, frames, columns = scores.shape
-    nodes = torch.arange(2 * columns - 1, device=scores.device)  # blank, token 0, blank, token 1, ...
-    node_columns = nodes % 2 * (nodes + 1) // 2
-    emitted = scores.transpose(0, 1)[..., node_columns]  # (frames, batch, nodes)
-    skip = scores.new_full((batch, len(nodes)), -torch.inf)  # over a blank, only between unequal tokens
-    skip[:, 3::2].masked_fill_(targets[:, 1:] != targets[:, :-1], 0)
+    """(batch, frames) the nodes of the best path, 0 on padding. Every row must have a path."""
+    batch, frames, _ = scores.shape
+    emitted, skip = _lattice(scores, targets, -torch.inf)
 
     # best[t, :, 2 + node] scores t frames that end on the node; two dead nodes in front ease the shifts.
-    best = scores.new_full((frames + 1, batch, 2 + len(nodes)), -torch.inf)
+    best = scores.new_full((frames + 1, batch, 2 + skip.shape[1]), -torch.inf)
     best[0, :, 2] = 0
     stay, advance, jump = best[..., 2:], best[..., 1:-1], best[..., :-2]
     for frame in range(frames):
@@ -60,4 +85,4 @@ def viterbi(scores: Tensor, frame_lengths: Tensor, targets: Tensor, target_lengt
     for frame in reversed(range(frames)):
         path[:, frame : frame + 1] = node
         node = node - moves[frame].gather(1, node)
-    return node_columns[path] * real
+    return path * real

@@ -1,6 +1,6 @@
 """What the heads that write tokens have in common."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -31,9 +31,16 @@ class TokenHead(Head):
             placed = placed + self.stack.positions(memory.positions)
         return self.stack.read(placed, memory.visible)
 
-    def run(self, inputs: Tensor, visible: Tensor, context: Context, pace: float = 1.0) -> Tensor:
+    def run(
+        self,
+        inputs: Tensor,
+        visible: Tensor,
+        context: Context,
+        pace: float = 1.0,
+        after_layer: Callable[[int, Tensor], Tensor] | None = None,
+    ) -> Tensor:
         """States (batch, time, width) for input vectors whose positions are `pace` apart."""
         assert self.stack is not None
         positions = torch.arange(inputs.shape[1], device=inputs.device)[None] * pace
-        states: Tensor = self.stack(inputs, positions, visible, context)[0]
+        states: Tensor = self.stack(inputs, positions, visible, context, after_layer=after_layer)[0]
         return states

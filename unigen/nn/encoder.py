@@ -20,6 +20,7 @@ class Memory(NamedTuple):
     states: Tensor  # (batch, frames, width)
     lengths: Tensor  # (batch,)
     positions: Tensor | None = None  # (batch or 1, frames) for a reader to add, if the states hold none
+    inputs: Tensor | None = None  # (batch, frames, width) the front end's vectors, before any layer
 
     @property
     def visible(self) -> Tensor:
@@ -70,5 +71,7 @@ class Encoder(nn.Module):
         inputs = Memory(*self.front_end(values, lengths, noise))
         positions = torch.arange(inputs.states.shape[1], device=values.device)[None]
         if isinstance(self.stack, Conformer):
-            return Memory(self.stack(inputs.states, inputs.lengths), inputs.lengths, positions)
-        return Memory(self.stack(inputs.states, positions, inputs.visible)[0], inputs.lengths)
+            return Memory(self.stack(inputs.states, inputs.lengths), inputs.lengths, positions, inputs.states)
+        return Memory(
+            self.stack(inputs.states, positions, inputs.visible)[0], inputs.lengths, None, inputs.states
+        )

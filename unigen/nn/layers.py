@@ -34,6 +34,13 @@ def divide_down(counts: Tensor, divisors: Tensor | int) -> Tensor:
     return torch.div(counts, divisors, rounding_mode="trunc")
 
 
+def zeroed(layer: nn.Linear) -> nn.Linear:
+    """A layer that adds nothing at first, so that a network with it can start from one without."""
+    for weight in layer.parameters():
+        nn.init.zeros_(weight)
+    return layer
+
+
 class Dropout(nn.Module):
     """Dropout that spends one random byte a value on the CPU, where drawing floats dominates a step."""
 
@@ -106,9 +113,12 @@ class SelfAttention(nn.Module):
         self.output = nn.Linear(size.width, size.width)
 
     def forward(
-        self, states: Tensor, visible: Tensor, past: KeysValues | None = None
+        self, states: Tensor, visible: Tensor, past: KeysValues | None = None, seen: Tensor | None = None
     ) -> tuple[Tensor, KeysValues]:
+        """With `seen`, keys and values come from those vectors and not from the states."""
         queries, keys, values = self.project(self.norm(states)).chunk(3, dim=-1)
+        if seen is not None:
+            _, keys, values = self.project(self.norm(seen)).chunk(3, dim=-1)
         if past is not None:
             keys, values = torch.cat([past.keys, keys], dim=1), torch.cat([past.values, values], dim=1)
         return self.output(self.attend(queries, keys, values, visible)), KeysValues(keys, values)

@@ -24,8 +24,9 @@ class Noise:
         self.keys = _scramble(base + np.asarray(rows, np.uint64))  # (batch,)
         self.device = device
 
-    def uniform(self, columns: int) -> Tensor:
-        """(batch, columns) floats in [0, 1), new at each call."""
-        self.keys = _scramble(self.keys)
-        words = _scramble(self.keys[:, None] ^ _scramble(np.arange(columns, dtype=np.uint64)))
+    def uniform(self, *shape: int) -> Tensor:
+        """(batch, *shape) floats in [0, 1), new at each call."""
+        words = self.keys = _scramble(self.keys)
+        for size in shape:
+            words = _scramble(words[..., None] ^ _scramble(np.arange(size, dtype=np.uint64)))
         return torch.from_numpy((words >> np.uint64(40)).astype(np.float32) / 2**24).to(self.device)

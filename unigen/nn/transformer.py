@@ -8,11 +8,27 @@ from torch import Tensor, nn
 from unigen.nn.layers import CrossAttention, Dropout, FeedForward, KeysValues, SelfAttention, Sinusoids, Size
 
 
+def flatten(layers: Sequence[KeysValues]) -> list[Tensor]:
+    return [array for layer in layers for array in layer]
+
+
+def pair_up(arrays: Sequence[Tensor]) -> list[KeysValues]:
+    return [KeysValues(*pair) for pair in zip(arrays[::2], arrays[1::2], strict=True)]
+
+
 class Context(NamedTuple):
     """The encoder's output as one stack's cross-attention reads it."""
 
     visible: Tensor  # (batch, 1, source time) bool
     layers: Sequence[KeysValues]
+
+    def arrays(self) -> list[Tensor]:
+        """For a stage's outputs: the first axis of each is the batch."""
+        return [self.visible, *flatten(self.layers)]
+
+    @classmethod
+    def of(cls, arrays: Sequence[Tensor]) -> Context:
+        return cls(arrays[0], pair_up(arrays[1:]))
 
 
 class Layer(nn.Module):
@@ -29,8 +45,9 @@ class Layer(nn.Module):
         visible: Tensor,
         source: tuple[KeysValues, Tensor] | None,
         past: KeysValues | None,
+        seen: Tensor | None = None,
     ) -> tuple[Tensor, KeysValues]:
-        mixed, present = self.attention(states, visible, past)
+        mixed, present = self.attention(states, visible, past, seen)
         states = states + self.dropout(mixed)
         if self.cross_attention is not None and source is not None:
             states = states + self.dropout(self.cross_attention(states, *source))
@@ -60,13 +77,15 @@ class Transformer(nn.Module):
         context: Context | None = None,
         past: Sequence[KeysValues] = (),
         after_layer: Callable[[int, Tensor], Tensor] | None = None,
+        seen: Tensor
+        | None = None,  # (batch, keys, width) what every layer attends to, in place of its states
     ) -> tuple[Tensor, list[KeysValues]]:
         """Return the normalised states, and each layer's keys and values with `past` in front."""
         states = self.dropout(inputs + self.positions(positions))
         cache = []
         for index, layer in enumerate(self.layers):
             source = (context.layers[index], context.visible) if context else None
-            states, present = layer(states, visible, source, past[index] if past else None)
+            states, present = layer(states, visible, source, past[index] if past else None, seen)
             cache.append(present)
             if after_layer is not None:
                 states = after_layer(index, states)

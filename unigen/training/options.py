@@ -21,7 +21,9 @@ def preset(group: str, name: str) -> Options:
     presets = plugins.presets(group)
     if name not in presets:
         raise unknown_name(group, name, presets)
-    return anchored(without(read_yaml(presets[name]), "summary", "exempt"), presets[name].parent)
+    return anchored(
+        without(read_yaml(presets[name]), "summary", "exempt", "conformance"), presets[name].parent
+    )
 
 
 def anchored(options: Options, folder: Path) -> Options:

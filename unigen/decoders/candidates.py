@@ -1,0 +1,58 @@
+"""Searches that propose several outputs for a row, and keep the best."""
+
+from abc import abstractmethod
+
+from unigen.decoder import Decoder, Trace
+from unigen.engine import Engine
+from unigen.streams import Array, Batch, Hypotheses, Stream
+
+
+class Proposer(Decoder):
+    @abstractmethod
+    def propose(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
+        """The same number of candidates for each row, row by row. A negative score marks an empty slot."""
+
+    def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
+        candidates = self.propose(engine, batch, trace)
+        return keep_best(engine, candidates, candidates.scores, len(batch))
+
+
+def keep_best(engine: Engine, candidates: Hypotheses, ranks: Array, rows: int) -> Hypotheses:
+    """Each row's candidate with the highest of `ranks`, and the most passes that any of them took."""
+    xp, each = engine.xp, ranks.shape[0] // rows
+    if each == 1:
+        return candidates
+    best = xp.argmax(xp.reshape(ranks, (rows, each)), axis=1) + each * engine.arange(rows)
+    return Hypotheses(
+        {name: stream.map(lambda array: array[best]) for name, stream in candidates.streams.items()},
+        candidates.scores[best],
+        xp.max(xp.reshape(candidates.passes, (rows, each)), axis=1),
+        None if candidates.unfinished is None else candidates.unfinished[best],
+    )
+
+
+def likeliest_lengths(engine: Engine, scores: Array, first: Array, count: int) -> Array:
+    """(batch * count,) from a length head's scores, the best first. Zero only where it is the best of all."""
+    xp = engine.xp
+    is_empty = (xp.argmax(scores, axis=1) + first) == 0
+    scores = xp.where(first[:, None] + engine.arange(scores.shape[1]) > 0, scores, -xp.inf)
+    lengths = xp.argsort(-scores, axis=1, stable=True)[:, :count] + first[:, None]
+    return xp.reshape(lengths * ~is_empty[:, None], (-1,))
+
+
+def trace_first(trace: Trace | None, count: int) -> Trace | None:
+    """A trace over candidates that shows each row's first."""
+
+    def shown(rows: Array, canvas: Stream) -> None:
+        assert trace is not None
+        is_first = rows % count == 0
+        trace(rows[is_first] // count, canvas.map(lambda array: array[is_first]))
+
+    return trace and shown
+
+
+def compact(engine: Engine, tokens: Array, kept: Array) -> Stream:
+    """The tokens (batch, time) where `kept` is True, moved to the left."""
+    xp = engine.xp
+    order = xp.argsort(xp.astype(~kept, xp.int8), axis=1, stable=True)
+    return Stream("tokens", xp.take_along_axis(tokens, order, axis=1), xp.count_nonzero(kept, axis=1))

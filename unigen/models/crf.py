@@ -1,0 +1,53 @@
+"""The head with a low-rank linear-chain CRF on its positions (NAT-CRF)."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from unigen.config import Count, Options
+from unigen.losses.predictions import Chain
+from unigen.model import Parts
+from unigen.models.denoising import Corruption
+from unigen.models.masked import MaskedHead
+from unigen.nn.layers import zeroed
+
+
+class CrfHead(MaskedHead):
+    """Adds a learnt score for each pair of neighbouring tokens."""
+
+    @dataclass(frozen=True, kw_only=True, slots=True)
+    class Config(MaskedHead.Config):
+        corruption: Corruption = "all"
+        rank: Count = 32
+        candidates: Count = 64
+        """Training normalises over this many tokens at each position."""
+        dynamic: bool = False
+        """A pair's score also depends on the two positions' states."""
+
+    predicts = Chain.kind
+    usual_loss: ClassVar[dict[str, Options]] = {"crf": {}, "ce": {"weight": 0.5}}
+
+    def __init__(self, config: Config, parts: Parts) -> None:
+        super().__init__(config, parts)
+        self.leading, self.trailing = (
+            nn.Embedding(self.embedding.num_embeddings, config.rank) for _ in range(2)
+        )
+        for table in (self.leading, self.trailing):
+            nn.init.normal_(table.weight, std=config.rank**-0.5)
+        if config.dynamic:
+            self.relation = zeroed(nn.Linear(2 * parts.size.width, config.rank**2))
+
+    def transitions(self, states: Tensor, ids: Tensor) -> Tensor:
+        """(batch, time - 1, K, K) for candidates (batch, time, K)."""
+        leading, rank = self.leading(ids[:, :-1]), self.config.rank
+        if self.config.dynamic:
+            pairs = torch.cat([states[:, :-1], states[:, 1:]], dim=2)
+            leading = leading + leading @ self.relation(pairs).unflatten(2, (rank, rank)) / rank**0.5
+        scores: Tensor = leading @ self.trailing(ids[:, 1:]).mT
+        return scores
+
+    def predict(self, **fields: Any) -> Chain:
+        own = {"transitions": self.transitions, "candidates": self.config.candidates}
+        return Chain(**vars(super().predict(**fields)), **own)
