@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from unigen.decoder import Decoder, Trace
 from unigen.decoders.cache import Cache
+from unigen.decoders.candidates import compact
 from unigen.decoders.context import flatten, pack, pair_up, unpack
 from unigen.engine import Engine
 from unigen.streams import Array, Batch, Hypotheses, Stream
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def begin(model: Model, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
-    """The memory, with its positions added; what stands before a plan; and the planner's limits and context."""
+    """The memory with its positions added, the step before a plan, and the planner's limits and context."""
     head, memory = model.heads["plan"], model.encode(values, lengths)
     placed = memory.states
     if memory.positions is not None:
@@ -26,7 +27,7 @@ def begin(model: Model, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
 
 
 def extend(model: Model, previous: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
-    """The best step (batch, fields) after `previous`, its size, whether more follow, and its log-probability."""
+    """The best next step (batch, fields), its size, whether more follow, and its label's log-probability."""
     import torch
 
     head = model.heads["plan"]
@@ -47,7 +48,7 @@ def fill(model: Model, states: Tensor, frames: Tensor, plan: Tensor, places: Ten
 
     planner, head = model.heads["plan"], model.heads["fill"]
     lengths = planner.sizes(plan).sum(dim=1)
-    written = head.states(Memory(states, frames), planner.spread(plan, places), lengths)
+    written = head(Memory(states, frames), planner.spread(plan, places), lengths)
     tokens, probabilities = best_tokens(head.output(written), exact=False)
     return tokens, probabilities.log().where(places < lengths[:, None], 0.0).sum(dim=1)
 
@@ -73,7 +74,7 @@ class Plan(NamedTuple):
 
 
 class PlanFill(Decoder):
-    """Plan greedily, a run of tokens a pass, with cached keys and values; then write all tokens in one pass."""
+    """Plan a run of tokens a pass, greedily and with a cache; then write all the tokens in one pass."""
 
     needs = ("plan", "fill")
     stages = (begin, extend, fill)
@@ -109,6 +110,8 @@ class PlanFill(Decoder):
         places = engine.arange(max(1, int(xp.max(plan.lengths))))
         tokens, totals = engine.run(fill, states, frames, plan.steps, places)
         target = Stream("tokens", tokens, plan.lengths)
+        if xp.any(blanks := tokens == self.codecs["target"].tokens().blank):  # from training with AXE
+            target = compact(engine, tokens, (places < plan.lengths[:, None]) & ~blanks)
         if trace:
             trace(engine.arange(len(batch)), target)
         scores = xp.exp((totals + plan.log_probabilities) / xp.astype(plan.lengths + plan.passes, xp.float32))

@@ -91,5 +91,8 @@ class CodesHead(PlanHead):
         total, guesses = self.learn(memory, plan)
         guessed = (lesson.noise.uniform(steps) < self.config.guessing)[..., None, None]
         entries = entries.where(~guessed, self.quantiser.entries(guesses[..., 1:]).detach())
-        loss = Loss(total + errors[real].sum() + self.config.reconstruction * lost, figures=self.quantiser.usage(codes[real]))
+        loss = Loss(
+            total + errors[real].sum() + self.config.reconstruction * lost,
+            figures=self.quantiser.usage(codes[real]),
+        )
         return self.hand_over(memory, batch, self.spread(plan, places, entries), loss)

@@ -10,6 +10,7 @@ from unigen.config import Count, NonNegative, Share
 from unigen.errors import UserError
 from unigen.model import Briefing, Guide, Head, Lesson, Loss, Parts
 from unigen.nn.encoder import Memory, TokenFrontEnd
+from unigen.nn.layers import zeroed
 from unigen.nn.noise import Noise
 from unigen.nn.transformer import Transformer
 from unigen.streams import Batch
@@ -20,8 +21,8 @@ class Gaussian(NamedTuple):
     log_scale: Tensor
 
     def sample(self, noise: Noise) -> Tensor:
-        shares = noise.uniform(self.mean[0].numel()).clamp(min=2**-25)  # the quantile of 0 is infinite
-        normal: Tensor = torch.special.ndtri(shares).view(self.mean.shape)
+        shares = noise.uniform(*self.mean.shape[1:]).clamp(min=2**-25)  # the quantile of 0 is infinite
+        normal: Tensor = torch.special.ndtri(shares)
         return self.mean + self.log_scale.exp() * normal
 
     def divergence(self, other: Gaussian) -> Tensor:
@@ -32,7 +33,7 @@ class Gaussian(NamedTuple):
 
 
 class LatentHead(Guide):
-    """A Gaussian for each source frame, added to what the other heads read. In training it sees the target."""
+    """Adds a Gaussian to each frame that the other heads read. In training it sees the target."""
 
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(Head.Config):
@@ -57,15 +58,14 @@ class LatentHead(Guide):
         assert parts.embedding is not None
         width, dimensions = parts.size.width, config.dimensions
         self.hears = parts.source_kind == "audio"
-        self.prior_mean, self.prior_scale = nn.Linear(width, dimensions), nn.Linear(width, dimensions)
+        self.prior_mean = nn.Linear(width, dimensions)
+        self.prior_scale = zeroed(nn.Linear(width, dimensions))
         self.front_end = TokenFrontEnd(parts.embedding, parts.codec.tokens().end)
         self.target_stack = Transformer(parts.size, config.layers)
         self.source_stack = Transformer(parts.size, config.layers, reads_source=True)
-        self.mean_change, self.scale_change = nn.Linear(width, dimensions), nn.Linear(width, dimensions)
-        self.project = nn.Linear(dimensions, width)
-        for layer in (self.prior_scale, self.scale_change, self.project):  # so a warm start loses nothing
-            nn.init.zeros_(layer.weight)
-            nn.init.zeros_(layer.bias)
+        self.mean_change = nn.Linear(width, dimensions)
+        self.scale_change = zeroed(nn.Linear(width, dimensions))
+        self.project = zeroed(nn.Linear(dimensions, width))
 
     def prior(self, memory: Memory) -> Gaussian:
         return Gaussian(self.prior_mean(memory.states).float(), self.prior_scale(memory.states).float())
