@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from unigen.decoder import Trace
 from unigen.engine import Engine, Stage
@@ -40,6 +40,11 @@ class Pass(NamedTuple):
     revisable: Tensor  # (batch, time) bool, the positions that may be masked again
     remask: Tensor  # (batch,) how many of them to mask
 
+    def logits(self, head: Any, states: Tensor) -> Tensor:
+        """(masks, vocabulary) from the whole canvas's states."""
+        logits: Tensor = head.output(states.flatten(0, 1).index_select(0, self.masked))
+        return logits
+
 
 def split_pass(inputs: Sequence[Tensor]) -> tuple[Pass, Sequence[Tensor]]:
     return Pass(*inputs[: len(Pass._fields)]), inputs[len(Pass._fields) :]
@@ -47,26 +52,26 @@ def split_pass(inputs: Sequence[Tensor]) -> tuple[Pass, Sequence[Tensor]]:
 
 def masked_logits(model: Model, this: Pass, condition: Sequence[Tensor]) -> Tensor:
     head = model.heads["masked"]
-    states = head.states(this.tokens, this.lengths, condition)
-    logits: Tensor = head.output(states.flatten(0, 1).index_select(0, this.masked))
-    return logits  # (masks, vocabulary)
+    return this.logits(head, head.states(this.tokens, this.lengths, condition))
+
+
+def precedes(keys: Tensor) -> Tensor:
+    """(batch, i, j) bool, True where j sorts before i. Engines break ties differently when they sort."""
+    import torch
+
+    mine, theirs, places = keys[:, :, None], keys[:, None, :], torch.arange(keys.shape[1], device=keys.device)
+    return (theirs < mine) | ((theirs == mine) & (places < places[:, None]))
 
 
 def write(this: Pass, logits: Tensor, mask: int) -> tuple[Tensor, Tensor]:
     """Fill the masks, and mask the least confident again: a refinement stage's outputs."""
-    import torch
-
     from unigen.nn.vocabulary import best_tokens
 
     tokens, confidences, _, masked, revisable, remask = this
     ids, probabilities = best_tokens(logits)
     tokens = tokens.flatten().scatter(0, masked, ids).view_as(tokens)
     confidences = confidences.flatten().scatter(0, masked, probabilities).view_as(tokens)
-
-    # Ranks by counting, because engines break ties differently when they sort.
-    keys, places = confidences.where(revisable, 2.0), torch.arange(tokens.shape[1], device=tokens.device)
-    mine, theirs = keys[:, :, None], keys[:, None, :]
-    ranks = ((theirs < mine) | ((theirs == mine) & (places < places[:, None]))).sum(dim=2)
+    ranks = precedes(confidences.where(revisable, 2.0)).sum(dim=2)
     return tokens.where(ranks >= remask[:, None], mask), confidences
 
 
