@@ -1,30 +1,76 @@
-"""The left-to-right head."""
+"""The left-to-right head, which may also write in groups or from the right."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from unigen.codecs.base import TokenCodec
 from unigen.config import Count, Share
+from unigen.errors import UserError
 from unigen.losses.cross_entropy import cross_entropy
 from unigen.model import Head, Lesson, Loss, Parts
 from unigen.models.tokens import TokenHead
 from unigen.nn.encoder import Memory
-from unigen.nn.layers import KeysValues, within
+from unigen.nn.layers import KeysValues, divide_down, within
 from unigen.nn.transformer import Context
 from unigen.streams import Batch
 
 
+class Shifted(NamedTuple):
+    """A target laid out for teacher forcing."""
+
+    inputs: Tensor  # (batch, time)
+    positions: Tensor  # (batch or 1, time)
+    visible: Tensor  # (batch or 1, time, time) bool
+    following: Tensor  # (batch, time) the token that each position predicts
+    scored: Tensor  # (batch, time) bool, up to and including the end token
+
+
+def shift(
+    tokens: Tensor,  # (batch, time)
+    lengths: Tensor,  # (batch,)
+    codec: TokenCodec,
+    group: int = 1,
+    *,
+    groups: Tensor | None = None,  # (batch,) a size for each row, none above `group`
+    reverse: bool = False,
+) -> Shifted:
+    """Each position reads the token one group earlier, and sees up to the end of its own group."""
+    tokens = F.pad(tokens, (0, group))  # the end token's group is whole, whatever else is in the batch
+    time = tokens.shape[1]
+    places = torch.arange(time, device=tokens.device)[None]
+    sizes = places.new_full((1, 1), group) if groups is None else groups[:, None]
+    if reverse:
+        tokens = tokens.gather(1, (lengths[:, None] - 1 - places).clamp(min=0))
+    following = tokens.where(within(lengths, time), codec.end)
+    earlier = (places - sizes).expand_as(following)
+    inputs = following.gather(1, earlier.clamp(min=0)).where(earlier >= 0, codec.start)
+    blocks = divide_down(places, sizes)
+    return Shifted(inputs, places, blocks[:, None] <= blocks[..., None], following, within(lengths + 1, time))
+
+
 class CausalHead(TokenHead):
-    """Predicts each token from those before it."""
+    """Predicts each token, or each group of tokens, from those before it."""
 
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(Head.Config):
         smoothing: Share = 0.1
         spare: Count | None = None
         """An output may have this many tokens beyond twice the encoder's frames. Fitted to the data."""
+        reverse: bool = False
+        """Write from right to left. Decoders still return the text in reading order."""
+        group: Count = 1
+        """The tokens written in one pass."""
+        curriculum: Share = 0.0
+        """The share of training over which the group grows from 1, by doubling, to `group`."""
+
+        def __post_init__(self) -> None:
+            if self.curriculum and self.group == 1:
+                raise UserError("curriculum needs a group above 1 to grow to")
 
     def __init__(self, config: Config, parts: Parts) -> None:
         super().__init__(config, parts, may_write=[parts.codec.tokens().end])
@@ -38,6 +84,11 @@ class CausalHead(TokenHead):
         spare: int = self.config.spare
         return 2 * memory.lengths + spare
 
+    def embed(self, tokens: Tensor, positions: Tensor, visible: Tensor) -> Tensor:
+        """The stack's input vectors, in training and in a cached step alike."""
+        vectors: Tensor = self.embedding(tokens)
+        return vectors
+
     def step(
         self,
         tokens: Tensor,  # (batch, K)
@@ -46,18 +97,36 @@ class CausalHead(TokenHead):
         context: Context,
         past: Sequence[KeysValues],
     ) -> tuple[Tensor, list[KeysValues]]:
-        """Logits (batch, K, vocabulary) for the token after each of K, and the longer cache."""
+        """Logits (batch, K, vocabulary) for the token one group after each of K, and the longer cache."""
         assert self.stack is not None
-        states, cache = self.stack(self.embedding(tokens), positions, visible, context, past)
+        states, cache = self.stack(self.embed(tokens, positions, visible), positions, visible, context, past)
         return self.output(states), cache
+
+    def forced_states(self, memory: Memory, shifted: Shifted) -> Tensor:
+        assert self.stack is not None
+        inputs, positions, visible, *_ = shifted
+        vectors = self.embed(inputs, positions, visible)
+        states: Tensor = self.stack(vectors, positions, visible, self.read(memory))[0]
+        return states  # (batch, time, width)
+
+    def log_probabilities(self, memory: Memory, tokens: Tensor, lengths: Tensor) -> Tensor:
+        """(batch,) the mean log-probability of tokens in reading order, and of the end token after them."""
+        shifted = shift(tokens, lengths, self.codec, self.config.group, reverse=self.config.reverse)
+        logits: Tensor = self.output(self.forced_states(memory, shifted))
+        picked = logits.float().log_softmax(dim=-1).gather(2, shifted.following[..., None])[..., 0]
+        return picked.where(shifted.scored, 0.0).sum(dim=1) / (lengths + 1)
+
+    def arrange(self, tokens: Tensor, lengths: Tensor, lesson: Lesson) -> Shifted:
+        """What training shows of a target."""
+        group, curriculum, groups = self.config.group, self.config.curriculum, None
+        if lesson.progress < curriculum:  # each row takes one of the two sizes nearest to the schedule
+            doublings = (group - 1).bit_length() * lesson.progress / curriculum
+            groups = (2 ** (doublings + lesson.noise.uniform(1)[:, 0]).long()).clamp(max=group)
+        return shift(tokens, lengths, self.codec, group, groups=groups, reverse=self.config.reverse)
 
     def loss(self, memory: Memory, batch: Batch, lesson: Lesson) -> Loss:
         target = batch[self.config.stream]
-        inputs = F.pad(target.values, (1, 0), value=self.codec.start)
-        time = inputs.shape[1]
-        following = F.pad(target.values, (0, 1)).where(within(target.lengths, time), self.codec.end)
-        earlier = torch.ones(1, time, time, dtype=torch.bool, device=inputs.device).tril()
-        states = self.run(self.embedding(inputs), earlier, self.read(memory))
-        scored = within(target.lengths + 1, time)
+        shifted = self.arrange(target.values, target.lengths, lesson)
+        states, following = self.forced_states(memory, shifted)[shifted.scored], shifted.following
         smoothing = self.config.smoothing
-        return Loss(cross_entropy(states[scored], self.output, following[scored], smoothing=smoothing))
+        return Loss(cross_entropy(states, self.output, following[shifted.scored], smoothing=smoothing))
