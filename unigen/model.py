@@ -66,6 +66,9 @@ class Head(nn.Module, ABC):
     def loss(self, memory: Memory, batch: Batch, lesson: Lesson) -> Loss:
         """`memory` has no frames when the task has no source."""
 
+    def connect(self, heads: Mapping[str, Head]) -> None:
+        """Called once every head exists, so that heads can share a network."""
+
     def annotate(self, memory: Memory) -> Memory:
         """The encoder's output with anything that this head can tell the others."""
         return memory
@@ -129,6 +132,8 @@ class Model(nn.Module):
             parts = Parts(size, config.decoder_layers, codecs[stream], embedding[stream], source_kind)
             section = {"name": name, **options}
             self.heads[name] = plugins.create("head", section, parts, prefix=f"model.heads.{name}.")
+        for head in self.heads.values():
+            head.connect(self.heads)
 
     def encode(self, values: Tensor, lengths: Tensor, noise: Noise | None = None) -> Memory:
         assert self.encoder is not None

@@ -30,11 +30,14 @@ def advance(model: Model, state: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]
 class Cache:
     """Rows may hold different numbers of positions: a forgotten entry stays in place, and is never seen."""
 
-    def __init__(self, engine: Engine, source: Stream) -> None:
-        self.engine = engine
-        self.limits, *self._context = engine.run(start, source.values, source.lengths)
+    def __init__(self, engine: Engine, source: Stream, stride: int = 1) -> None:
+        """With a `stride`, each token takes up that many positions."""
+        self.engine, self.stride = engine, stride
+        self.limits, *self.context = engine.run(start, source.values, source.lengths)
         """(batch,) the most tokens that each row may write."""
-        self._past = [array[:, :0] for array in self._context[1:]]  # each (batch, cached, width)
+        if stride > 1:
+            self.limits = (self.limits + stride - 1) // stride
+        self._past = [array[:, :0] for array in self.context[1:]]  # each (batch, cached, width)
         self._held = engine.full((self.limits.shape[0], 0), True)  # (batch, cached)
 
     @property
@@ -54,12 +57,14 @@ class Cache:
         rows, count = tokens.shape
         if positions is None:
             positions = self.lengths[:, None] + engine.arange(count)
+            if self.stride > 1:
+                positions = positions * self.stride
         self._held = xp.concat([self._held, engine.full((rows, count), True)], axis=1)
         visible = self._held[:, None, :]
         if count > 1:
             visible = xp.repeat(visible, count, axis=1)
             visible[:, :, -count:] = xp.tril(engine.full((count, count), True)) if among is None else among
-        outputs = engine.run(stage, *options, tokens, positions, visible, *self._context, *self._past)
+        outputs = engine.run(stage, *options, tokens, positions, visible, *self.context, *self._past)
         split = len(outputs) - len(self._past)
         self._past = list(outputs[split:])
         return outputs[:split]
@@ -75,4 +80,4 @@ class Cache:
         """Keep, repeat or reorder rows. `same_sources` promises that each takes the place of a sibling."""
         self._held, *self._past = (array[rows] for array in (self._held, *self._past))
         if not same_sources:
-            self.limits, *self._context = (array[rows] for array in (self.limits, *self._context))
+            self.limits, *self.context = (array[rows] for array in (self.limits, *self.context))

@@ -2,10 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from unigen.decoder import Decoder, Trace
+from unigen.codecs.base import TokenCodec
+from unigen.decoder import Trace
 from unigen.decoders.cache import Cache, advance, start
+from unigen.decoders.order import Order, Sequential
 from unigen.engine import Engine
-from unigen.streams import Batch, Hypotheses, Stream
+from unigen.streams import Array, Batch, Hypotheses
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -22,38 +24,65 @@ def step(model: Model, *state: Tensor) -> tuple[Tensor, ...]:
     return ids, probabilities.log(), *cache
 
 
-class Greedy(Decoder):
-    """One token a pass, always the likeliest, with cached keys and values."""
+def until_end(engine: Engine, ends: Array, limits: Array) -> tuple[Array, Array]:
+    """Each row's length up to its first end token, and whether one comes before its limit."""
+    xp = engine.xp
+    ends = ends & (engine.arange(ends.shape[1]) < limits[:, None])
+    ended = xp.any(ends, axis=1)
+    return xp.where(ended, xp.argmax(xp.astype(ends, xp.int8), axis=1), limits), ended
 
-    needs = ("causal",)
+
+def mean_probabilities(engine: Engine, logs: Array, counts: Array) -> Array:
+    """(batch,) the geometric mean over the first `counts` of each row's log-probabilities."""
+    xp = engine.xp
+    return xp.exp(
+        xp.sum(xp.where(engine.arange(logs.shape[1]) < counts[:, None], logs, 0.0), axis=1) / counts
+    )
+
+
+def greedy_search(
+    cache: Cache, codec: TokenCodec, order: Order, first: int, trace: Trace | None
+) -> Hypotheses:
+    """Extend the token `first` by the likeliest group until each row has ended."""
+    engine, xp, limits, group = cache.engine, cache.engine.xp, cache.limits, order.group
+    size, time = limits.shape[0], -(-int(xp.max(limits)) // group) * group
+    written, logs = engine.full((size, time), codec.pad), engine.full((size, time), 0.0)
+    rows, last, among = engine.arange(size), engine.full((size, group), first), order.among(engine)
+    for stop in range(group, time + 1, group):
+        last, log_probabilities = cache.step(step, last, among=among)
+        written[rows, stop - group : stop], logs[rows, stop - group : stop] = last, log_probabilities
+        if trace:
+            so_far = written[rows]
+            shown = xp.minimum(until_end(engine, so_far == codec.end, cache.limits)[0], engine.array(stop))
+            trace(rows, order.to_read(engine, so_far, shown))
+        is_open = last[:, 0] != codec.end if group == 1 else xp.all(last != codec.end, axis=1)
+        going = is_open & (cache.limits > stop)
+        if not xp.all(going):  # finished rows leave the batch
+            (active,) = xp.nonzero(going)
+            if active.shape[0] == 0:
+                break
+            rows, last = rows[active], last[active]
+            cache.select(active)
+    lengths, ended = until_end(engine, written == codec.end, limits)
+    counts = xp.where(ended, lengths + 1, lengths)
+    target, scores = order.to_read(engine, written, lengths), mean_probabilities(engine, logs, counts)
+    return Hypotheses({"target": target}, scores, (counts + group - 1) // group, ~ended)
+
+
+def rehearse_greedy(cache: Cache, first: int) -> None:
+    for count in (2, 4):
+        cache.step(step, cache.engine.full((cache.limits.shape[0], count), first))
+
+
+class Greedy(Sequential):
+    """One token or one group a pass, always the likeliest, with cached keys and values."""
+
     stages = (start, step)
-    batch_tokens = 1024  # a step has one position a row
+    batch_tokens = 1024  # a step has few positions a row
 
     def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
-        xp, codec, size = engine.xp, self.codecs["target"].tokens(), len(batch)
-        cache = Cache(engine, batch["source"])
-        written = engine.full((size, int(xp.max(cache.limits))), codec.pad)
-        passes, totals = engine.full((size,), 0), engine.full((size,), 0.0)
-        rows, last = engine.arange(size), engine.full((size, 1), codec.start)
-        for position in range(written.shape[1]):
-            last, log_probabilities = cache.step(step, last)
-            written[rows, position] = last[:, 0]
-            totals[rows] += log_probabilities[:, 0]
-            if trace:
-                trace(rows, Stream("tokens", written[rows], engine.full(rows.shape, position + 1)))
-            going = (last[:, 0] != codec.end) & (cache.limits > position + 1)
-            if not xp.all(going):  # finished rows leave the batch
-                passes[rows] = position + 1
-                (active,) = xp.nonzero(going)
-                if active.shape[0] == 0:
-                    break
-                rows, last = rows[active], last[active]
-                cache.select(active)
-        ended = xp.any(written == codec.end, axis=1)
-        target = Stream("tokens", written, xp.where(ended, passes - 1, passes))
-        return Hypotheses({"target": target}, xp.exp(totals / passes), passes, ~ended)
+        codec = self.codecs["target"].tokens()
+        return greedy_search(Cache(engine, batch["source"]), codec, self.order, codec.start, trace)
 
     def rehearse(self, engine: Engine, batch: Batch) -> None:
-        cache = Cache(engine, batch["source"])
-        for count in (2, 4):
-            cache.step(step, engine.full((len(batch), count), self.codecs["target"].tokens().start))
+        rehearse_greedy(Cache(engine, batch["source"]), self.codecs["target"].tokens().start)
