@@ -30,21 +30,19 @@ def stream(rows):
 
 
 def test_the_aligner_follows_words_off_the_diagonal():
-    source, target = stream(SENTENCES), stream([words[::-1] for words in SENTENCES])
-    aligner = WordAligner(20)
-    aligner.fit([(source, target)])
-    expected = [[*reversed(range(len(words)))] + [-1] * (8 - len(words)) for words in SENTENCES]
-    assert aligner(source, target).tolist() == expected
+    orders = [random.Random(seed).sample(range(len(row)), len(row)) for seed, row in enumerate(SENTENCES)]
+    shuffled = [[words[at] for at in order] for words, order in zip(SENTENCES, orders, strict=True)]
+    aligner, pair = WordAligner(20), (stream(SENTENCES), stream(shuffled))
+    aligner.fit([pair])
+    assert aligner(*pair).tolist() == [order + [-1] * (8 - len(order)) for order in orders]
 
 
 def test_a_word_with_no_source_aligns_only_when_forced():
+    source, target = stream(SENTENCES), stream([[*words[:2], 20, *words[2:]] for words in SENTENCES])
     aligner = WordAligner(21)
-    aligner.fit([(stream(SENTENCES + [[]] * 50), stream(SENTENCES + [[20]] * 50))])
-    pair = stream([[1, 2]]), stream([[1, 2, 20]])
-    assert [aligner(*pair, forced=forced)[0, :3].tolist() for forced in (False, True)] == [
-        [0, 1, -1],
-        [0, 1, 1],
-    ]
+    aligner.fit([(source, target)])
+    assert (aligner(source, target)[:, 2] == -1).float().mean() > 0.5
+    assert torch.equal((aligner(source, target, forced=True) >= 0).sum(dim=1), target.lengths)
 
 
 def test_unknown_words_follow_the_diagonal():

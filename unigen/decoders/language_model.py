@@ -126,8 +126,8 @@ def _is_punctuation(character: str) -> bool:
     return category(character).startswith("P")
 
 
-def open_language_model(path: str | PathLike[str], codec: TokenCodec, order: int = ORDER) -> LanguageModel:
-    """An ARPA file's model of words, or one of `order` tokens estimated from a file of sentences."""
+def find_language_model(path: str | PathLike[str]) -> Path:
+    """The checks that need no vocabulary."""
     file = Path(path)
     if not file.is_file():
         raise UserError(
@@ -136,10 +136,19 @@ def open_language_model(path: str | PathLike[str], codec: TokenCodec, order: int
     with suppress(OSError), file.open("rb") as stream:  # reading it as text says what is wrong
         if stream.read(len(KENLM_BINARY)) == KENLM_BINARY:
             raise UserError(f"{file} is in KenLM's binary format; give the ARPA file that it was built from")
+    return file
+
+
+def open_language_model(path: str | PathLike[str], codec: TokenCodec, order: int | None = None) -> LanguageModel:
+    """An ARPA file's model of words, or one of `order` tokens estimated from a file of sentences."""
+    file = find_language_model(path)
     if not isinstance(codec, TextCodec):
         raise UserError("a language model scores text, which this task does not write")
     if is_arpa(file):
+        if order is not None:
+            raise UserError(f"{file} is an ARPA file, which has its own order; leave out lm_order")
         return WordModel(_cached(file, b"", lambda: read_arpa(file)), codec)
+    order = order or ORDER
     settings = bytes(codec.pieces.serialized_model_proto()) + str(order).encode()
     return TokenModel(_cached(file, settings, lambda: _estimate(file, codec, order)), codec)
 
