@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 def load(checkpoint: str | PathLike[str], **options: Any) -> Generator:
     """Open a checkpoint folder. `options` are those of `unigen generate`, such as `engine="torch"`,
-    `decoder="beam"` or `decoder={"iterations": 4}`."""
+    `decoder="beam"`, `decoder={"iterations": 4}` or `rerank="runs/ar"`."""
     from unigen.loading import load_generator  # keeps `import unigen` instant
 
     return load_generator(checkpoint, options)

@@ -4,20 +4,25 @@ import sys
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from importlib.util import find_spec
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Literal
 
 from unigen import plugins
 from unigen.checkpoint import Checkpoint
 from unigen.codecs.base import Codec
-from unigen.config import Count, Options, build, nest
+from unigen.config import Count, Options, Share, build, nest
 from unigen.console import note
 from unigen.decoder import Decoder
+from unigen.decoders.candidates import Proposer
+from unigen.decoders.reranking import Reranked, Reranker, TeacherForcing
 from unigen.engine import Engine
 from unigen.engines.processor import usable_cores
 from unigen.errors import UserError
 from unigen.generator import Generator
+
+CANDIDATE_COUNTS = ("lengths", "samples", "beam_size")  # the options by which decoders offer more candidates
+LIMITS, NO_LIMIT = ("max_tokens", "max_seconds"), 10**9
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -33,18 +38,74 @@ class LoadConfig:
     decoder: dict[str, Any] = field(default_factory=dict)
     task: dict[str, Any] = field(default_factory=dict)
     """The task's limits, such as `task.max_tokens`."""
+    rerank: tuple[str, ...] = ()
+    """Checkpoints with a causal head, which choose among the decoder's candidates."""
+    rerank_weight: Share | None = None
+    """Their share of a candidate's rank, by default 1. The rest is the model's own score."""
+
+    def __post_init__(self) -> None:
+        if self.rerank_weight is not None and not self.rerank:
+            raise UserError("rerank_weight= applies only with a rerank=CHECKPOINT")
 
 
 def load_generator(folder: str | PathLike[str], options: Mapping[str, Any]) -> Generator:
-    config = build(LoadConfig, nest(options.items()))
+    config = build(LoadConfig, nest((key, _as_text(value)) for key, value in options.items()))
     checkpoint = Checkpoint(Path(folder).absolute())
     checkpoint.adjust_task(config.task)
-    _, decoder = choose_decoder(checkpoint, config.decoder)
+    name, decoder = choose_decoder(checkpoint, config.decoder)
+    rerankers = [_find_reranker(Path(other), checkpoint) for other in config.rerank]
+    proposer = _proposer(name, decoder) if rerankers else None
     engine = _open_engine(checkpoint, decoder, config)
+    if proposer:
+        opened = [Reranker(forcing, _open_engine(other, forcing, config)) for other, forcing in rerankers]
+        decoder = Reranked(proposer, opened, 1.0 if config.rerank_weight is None else config.rerank_weight)
     curve = checkpoint.findings.confidence
     return Generator(
         checkpoint.task, checkpoint.codecs, decoder, engine, curve, config.batch_size, config.trace
     )
+
+
+def _as_text(value: Any) -> Any:
+    """Paths, at any depth, as the command line would give them."""
+    if isinstance(value, Mapping):
+        return {key: _as_text(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_text(item) for item in value]
+    return fspath(value) if isinstance(value, PathLike) else value
+
+
+def _proposer(name: str, decoder: Decoder) -> Proposer:
+    """The decoder, if it has several candidates to rerank."""
+    if not isinstance(decoder, Proposer):
+        fitting = fitting_decoders(decoder.heads)
+        others = [other for other in fitting if issubclass(plugins.find("decoder", other), Proposer)]
+        advice = f"try decoder={' or '.join(others)}" if others else "so do all that fit this model"
+        raise UserError(f"rerank= needs several candidates, and the decoder {name!r} offers one; {advice}")
+    counts = {key: getattr(decoder.config, key) for key in CANDIDATE_COUNTS if hasattr(decoder.config, key)}
+    if set(counts.values()) == {1}:
+        options = " or ".join(f"decoder.{key}" for key in counts)
+        raise UserError(
+            f"rerank= needs several candidates, and the decoder {name!r} has one; raise {options}"
+        )
+    return decoder
+
+
+def _find_reranker(folder: Path, ranked: Checkpoint) -> tuple[Checkpoint, TeacherForcing]:
+    checkpoint = Checkpoint(folder.absolute())
+    heads = checkpoint.options["model"]["heads"]
+    if "causal" not in heads:
+        raise UserError(f"rerank={folder} has no causal head to score with; give a run of model=ar")
+    # The ranked model's limits have admitted the row, which another vocabulary may only spell at more length.
+    checkpoint.adjust_task({key: NO_LIMIT for key in LIMITS if key in checkpoint.options["task"]})
+    for stream, verb in (("source", "reads"), ("target", "writes")):
+        own, wanted = (
+            side.codecs[stream].kind if stream in side.codecs else "nothing" for side in (checkpoint, ranked)
+        )
+        if own != wanted:
+            raise UserError(
+                f"rerank={folder} {verb} {own}, but the model that it should rank {verb} {wanted}"
+            )
+    return checkpoint, TeacherForcing(TeacherForcing.Config(), checkpoint.codecs)
 
 
 def choose_decoder(checkpoint: Checkpoint, asked: Options) -> tuple[str, Decoder]:

@@ -3,15 +3,15 @@
 import torch
 from torch import Tensor
 
+from unigen.nn.resampling import frames_at
 
-def regulate(states: Tensor, counts: Tensor, places: Tensor) -> Tensor:
+
+def regulate(states: Tensor, counts: Tensor, size: int) -> Tensor:
     """Repeat each of `states` (batch, time, width) `counts` (batch, time) times.
 
-    `places` is `arange(size)`: as a tensor, it lets a compiled stage take the size from its caller. The
-    result is (batch, size, width), and zero past the sum of a row's counts.
+    The result is (batch, size, width), and zero past the sum of a row's counts. In a stage, `size` is the
+    length of an input's axis.
     """
-    rows, time, width = states.shape
-    ends = counts.cumsum(dim=1)
-    origins = (ends[:, None] <= places[:, None]).sum(dim=2)  # (batch, size); `time` past the end
-    flat = origins.clamp(max=time - 1) + time * torch.arange(rows, device=counts.device)[:, None]
-    return torch.embedding(states.reshape(-1, width), flat) * (origins < time)[..., None]
+    places = torch.arange(size, device=counts.device)
+    origins = (counts.cumsum(dim=1)[:, None] <= places[:, None]).sum(dim=2)  # (batch, size)
+    return frames_at(states, origins) * (origins < states.shape[1])[..., None]

@@ -1,0 +1,3 @@
+summary: One pass from source tokens repeated by their predicted fertilities.
+model.heads: {fertility: {}}
+decoder: fertility
