@@ -5,57 +5,17 @@ import itertools
 import numpy as np
 import pytest
 import torch
+from tiny import LETTERS, SOURCES, Letters, encode, random_model, search
 
-from unigen.codecs.base import TokenCodec
-from unigen.config import build
-from unigen.data.batching import collate
-from unigen.engines.eager import EagerEngine
-from unigen.loading import create_decoder
-from unigen.model import Model
 from unigen.nn.layers import within
 from unigen.nn.vocabulary import best_tokens
 
-
-class Letters(TokenCodec):
-    """Its special ids are not the text codec's, so a decoder that assumes any would fail."""
-
-    size, mask, end, blank, start, unknown, pad = 9, 0, 4, 5, 6, 7, 8
-    padding = pad
-
-    def encode(self, value):
-        return np.array(value, np.int64)
-
-    def decode(self, array):
-        return array.tolist()
-
-
-LETTERS = (1, 2, 3)
-CODECS = dict.fromkeys(("source", "target"), Letters())
 HEADS = {"causal": {"spare": 1}, "ctc": {"ratio": 2, "extra": 1}, "masked": {}, "length": {"ratio": 1.3}}
-SOURCES = [[1], [2, 3, 1, 1, 2], [3, 3], [2, 1, 3, 2, 2, 1, 3, 1]]
 
 
 @pytest.fixture(params=range(4))
 def model(request):
-    torch.manual_seed(request.param)
-    options = {"name": "all", "heads": HEADS, "width": 16, "feed_forward": 16, "encoder_layers": 1}
-    model = Model(build(Model.Config, options), CODECS).eval().requires_grad_(False)
-    for name, weight in model.heads.named_parameters():
-        if "layers" in name and weight.ndim == 2:
-            weight *= 6  # otherwise a tied network just echoes its input
-    return model
-
-
-def search(model, sources=SOURCES, trace=None, **section):
-    engine = EagerEngine(model)
-    batch = collate([{"source": np.array(row)} for row in sources], range(len(sources)), CODECS)
-    found = create_decoder(section, HEADS, CODECS).search(engine, batch.map(engine.array), trace)
-    target = found.streams["target"]
-    return [ids[:length].tolist() for ids, length in zip(target.values, target.lengths, strict=True)], found
-
-
-def encode(model, source):
-    return model.encode(torch.tensor([source]), torch.tensor([len(source)]))
+    return random_model(HEADS, request.param)
 
 
 def uncached(model, source, prefix):

@@ -1,7 +1,11 @@
 """Searches that propose several outputs for a row, and keep the best."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 
+import numpy as np
+
+from unigen.codecs.base import Codec
 from unigen.decoder import Decoder, Trace
 from unigen.engine import Engine
 from unigen.streams import Array, Batch, Hypotheses, Stream
@@ -29,6 +33,22 @@ def keep_best(engine: Engine, candidates: Hypotheses, ranks: Array, rows: int) -
         xp.max(xp.reshape(candidates.passes, (rows, each)), axis=1),
         None if candidates.unfinished is None else candidates.unfinished[best],
     )
+
+
+def listed(
+    engine: Engine,
+    codec: Codec,
+    rows: Sequence[Sequence[tuple[float, Sequence[int]]]],
+    count: int,
+    trace: Trace | None,
+) -> Hypotheses:
+    """From a one-pass search on the host: for each row, up to `count` scores and outputs, best first."""
+    slots = [slot for row in rows for slot in [*row, *[(-1.0, ())] * (count - len(row))]]
+    target = codec.collate([np.array(ids, np.int64) for _, ids in slots]).map(engine.array)
+    if trace:
+        trace(engine.arange(len(rows)), target.map(lambda array: array[::count]))
+    scores = engine.array(np.array([score for score, _ in slots], np.float32))
+    return Hypotheses({"target": target}, scores, engine.full((len(slots),), 1))
 
 
 def likeliest_lengths(engine: Engine, scores: Array, first: Array, count: int) -> Array:

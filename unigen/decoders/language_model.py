@@ -139,7 +139,9 @@ def find_language_model(path: str | PathLike[str]) -> Path:
     return file
 
 
-def open_language_model(path: str | PathLike[str], codec: TokenCodec, order: int | None = None) -> LanguageModel:
+def open_language_model(
+    path: str | PathLike[str], codec: TokenCodec, order: int | None = None
+) -> LanguageModel:
     """An ARPA file's model of words, or one of `order` tokens estimated from a file of sentences."""
     file = find_language_model(path)
     if not isinstance(codec, TextCodec):

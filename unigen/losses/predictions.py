@@ -58,7 +58,11 @@ class Prediction(ABC):
         rows, places = self.scored.nonzero(as_tuple=True)  # the others stay out of the vocabulary product
         (batch, size), flat = self.real.shape, rows * self.real.shape[1] + places
         picked = log_softmax_at(self.states.flatten(0, 1).index_select(0, flat), self.output, ids[rows])
-        return picked.new_zeros(batch * size, ids.shape[1]).index_copy(0, flat, picked).view(batch, size, -1)
+        return (
+            picked.new_zeros(batch * size, ids.shape[1])
+            .index_copy(0, flat, picked)
+            .view(batch, size, ids.shape[1])
+        )
 
     @cached_property
     def scores(self) -> Tensor:
