@@ -57,7 +57,7 @@ class _PlanCache(Cache):
     """Starts from a context that has been read already."""
 
     def __init__(self, engine: Engine, limits: Array, *context: Array) -> None:
-        self.engine, self.limits, self._context = engine, limits, list(context)
+        self.engine, self.stride, self.limits, self.context = engine, 1, limits, list(context)
         self._past = [array[:, :0] for array in context[1:]]
         self._held = engine.full((limits.shape[0], 0), True)
 
