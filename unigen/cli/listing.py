@@ -27,11 +27,12 @@ def _tasks(task: str | None) -> list[Options]:
     return [_plugin("task", name) for name in plugins.names("task") if task in (None, name)]
 
 
-def _models(task: str | None) -> list[Options]:
+def _presets(task: str | None) -> list[Options]:
+    """Their `heads` map each key, by which a decoder finds a head, to its plugin."""
     rows = []
     for name, path in plugins.presets("model").items():
         options = read_yaml(path)
-        heads = [own.get("name", head) for head, own in options["model"]["heads"].items()]
+        heads = {role: own.get("name", role) for role, own in options["model"]["heads"].items()}
         rows.append({"name": name, "summary": options.get("summary", ""), "heads": heads})
     if task is None:
         return rows
@@ -41,8 +42,12 @@ def _models(task: str | None) -> list[Options]:
     return [row for row in rows if row["name"] in fitting]
 
 
+def _models(task: str | None) -> list[Options]:
+    return [row | {"heads": list(row["heads"])} for row in _presets(task)]
+
+
 def _decoders(task: str | None) -> list[Options]:
-    models, rows = _models(task), []
+    models, rows = _presets(task), []
     for name in plugins.names("decoder"):
         needs = set(plugins.find("decoder", name).needs)
         if (fit := [model["name"] for model in models if needs <= set(model["heads"])]) or task is None:
@@ -50,10 +55,22 @@ def _decoders(task: str | None) -> list[Options]:
     return rows
 
 
-def _losses(task: str | None) -> list[Options]:
-    """Each head brings its own loss."""
-    used = {head for model in _models(task) for head in model["heads"]}
+def _heads(task: str | None) -> list[Options]:
+    used = {head for model in _presets(task) for head in model["heads"].values()}
     return [_plugin("head", name) for name in plugins.names("head") if task is None or name in used]
+
+
+def _losses(task: str | None) -> list[Options]:
+    kinds = {
+        model["name"]: {plugins.find("head", head).predicts for head in model["heads"].values()}
+        for model in _presets(task)
+    }
+    rows = []
+    for name in plugins.names("loss"):
+        reads = set(plugins.find("loss", name).reads)
+        if (fit := [model for model, own in kinds.items() if own & reads]) or task is None:
+            rows.append(_plugin("loss", name) | {"models": fit})
+    return rows
 
 
 def _data(task: str | None) -> list[Options]:
@@ -77,6 +94,7 @@ def _recipes(task: str | None) -> list[Options]:
 KINDS: dict[str, Callable[[str | None], list[Options]]] = {
     "tasks": _tasks,
     "models": _models,
+    "heads": _heads,
     "decoders": _decoders,
     "losses": _losses,
     "data": _data,

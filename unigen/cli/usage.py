@@ -76,7 +76,7 @@ The data defaults to the teacher's. Takes the options of `unigen train`, and:
     "list": Command(
         "listing:list_choices",
         "show what is installed",
-        "unigen list tasks|models|decoders|losses|data|recipes [task=NAME] [format=text|json]",
+        "unigen list tasks|models|heads|decoders|losses|data|recipes [task=NAME] [format=text|json]",
     ),
     "new": Command(
         "new:new",

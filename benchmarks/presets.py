@@ -1,0 +1,68 @@
+"""Every preset on Multi30k, English to German, after the same minutes of training from one teacher.
+
+python -m benchmarks.presets root=corpora teacher=runs/ar out=runs/presets
+"""
+
+import sys
+from pathlib import Path
+
+from tabulate import tabulate
+
+import unigen
+from benchmarks.students import Students
+from unigen import plugins
+from unigen.checkpoint import Checkpoint
+from unigen.cli.arguments import parse
+from unigen.comparison import measure
+from unigen.config import Options, build
+from unigen.plotting import plot
+from unigen.training.plan import fitting_models
+
+OTHER_RUNS: dict[str, Options] = {"nat_soft": {"model": "nat", "model.heads.masked.inputs": "soft"}}
+COLUMNS = {
+    "steps": "Steps",
+    "bleu": "BLEU",
+    "chrf": "chrF",
+    "repeated_words": "Repeats, %",
+    "passes": "Passes",
+    "mean_ms": "Batch 1, ms",
+    "batched_ms": "Batched, ms",
+}
+
+
+def other_searches(teacher: str) -> dict[str, dict[str, Options]]:
+    """For a run, further ways to decode it."""
+    return {
+        "ctc": {"beam": {"decoder": "ctc_beam"}},
+        "dag": {name: {"decoder": f"dag_{name}"} for name in ("greedy", "viterbi", "joint_viterbi", "beam")},
+        "fertility_nat": {"8 samples reranked": {"decoder.samples": 8, "rerank": teacher}},
+        "nat": {"5 lengths reranked": {"decoder.lengths": 5, "rerank": teacher}},
+    }
+
+
+def main() -> None:
+    students = build(Students, parse(sys.argv[1:]))
+    runs = {name: {"model": name} for name in fitting_models(plugins.create("task", {"name": "mt"}))}
+    folders = {name: students.train(name, options) for name, options in sorted((runs | OTHER_RUNS).items())}
+
+    generators, groups = {"teacher": unigen.load(students.teacher)}, {"teacher": "teacher"}
+    for name, folder in folders.items():
+        searches = other_searches(students.teacher).get(name, {})
+        for label, options in {name: {}, **{f"{name}, {how}": own for how, own in searches.items()}}.items():
+            generators[label], groups[label] = unigen.load(folder, **options), name
+    sources, references = zip(*students.pairs("test"), strict=True)
+    results = measure(generators, sources, [references], rounds=1)
+
+    folders["teacher"] = Path(students.teacher)
+    for label, row in results.items():
+        row["steps"] = Checkpoint(folders[groups[label]]).findings.step
+        row["batched_ms"] = 1000 / float(row["inputs_per_second"])
+    rows = [[label, *(row[key] for key in COLUMNS)] for label, row in results.items()]
+    print(
+        tabulate(rows, ["Model", *COLUMNS.values()], "github", floatfmt=["", "", *[".1f"] * 4, ".2f", ".2f"])
+    )
+    plot(results, "bleu", Path(students.out, "presets.png"), groups=groups)
+
+
+if __name__ == "__main__":
+    main()
