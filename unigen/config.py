@@ -28,6 +28,8 @@ def nest(pairs: Iterable[tuple[str, Any]]) -> Options:
     for key, value in pairs:
         if key in NAMED_SECTIONS and not isinstance(value, Mapping):
             value = {"name": value}
+        elif key == "loss":
+            value = _loss_section(value)
         for part in reversed(str(key).split(".")):
             value = {part: value}
         options = merge(options, value)
@@ -35,6 +37,26 @@ def nest(pairs: Iterable[tuple[str, Any]]) -> Options:
         if not isinstance(name := options.get(section, {}).get("name", ""), str):
             raise UserError(f"{section} takes a name, such as `unigen list` shows; found {name!r}")
     return options
+
+
+def _loss_section(value: Any) -> Options:
+    """`name` lists the choice, which tells `loss=bon loss.bon.n=3` from a lone `loss.bon.n=3`."""
+    if isinstance(value, Mapping) and "name" in value:
+        return dict(value)
+    losses = named_losses(value)
+    return {"name": list(losses)} | {name: options for name, options in losses.items() if options != {}}
+
+
+def named_losses(value: Any) -> Options:
+    """Each loss with its options, from a name, a list of names or a mapping."""
+    if isinstance(value, Mapping) and value:
+        return nest((name, {} if options is None else options) for name, options in value.items())
+    names = as_list(value) if isinstance(value, str) else value
+    if not names or not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise UserError(f"loss takes one or more names, such as `unigen list losses` shows; found {value!r}")
+    if len(set(names)) < len(names):
+        raise UserError(f"loss={value} names a loss twice")
+    return {name: {} for name in names}
 
 
 def merge(*layers: Mapping[str, Any]) -> Options:

@@ -54,6 +54,8 @@ class RunConfig:
     task: dict[str, Any] = field(default_factory=dict)
     model: dict[str, Any] = field(default_factory=dict)
     decoder: dict[str, Any] = field(default_factory=dict)
+    loss: dict[str, Any] = field(default_factory=dict)
+    """The losses that take the place of the heads' own, and `loss.NAME.OPTION`. Only the heads store it."""
     data: dict[str, Any] = field(default_factory=dict)
     train: TrainConfig = field(default_factory=TrainConfig)
     seed: Natural = 0

@@ -110,7 +110,18 @@ def stack(layers: Sequence[Options]) -> Options:
             options = options | {"data": kept}
         if any(key in layer.get("train", {}) for key in BUDGET):
             options = options | {"train": without(options.get("train", {}), *BUDGET)}
-        options = merge(options, layer)
+        options = merge(_without_replaced_losses(options, layer), layer)
+    return options
+
+
+def _without_replaced_losses(options: Options, layer: Options) -> Options:
+    """A choice of losses is whole: it never adds to an earlier one."""
+    if (chosen := _name(layer, "loss")) and "loss" in options:
+        options = options | {"loss": {name: own for name, own in options["loss"].items() if name in chosen}}
+    heads = layer.get("model", {}).get("heads")
+    for name, head in heads.items() if isinstance(heads, dict) else ():
+        if isinstance(head, dict) and "loss" in head:
+            options = merge(options, {"model": {"heads": {name: {"loss": None}}}})
     return options
 
 
@@ -118,7 +129,7 @@ def _under(model: str, layer: Options) -> Options:
     """What still holds of a layer once `model` is chosen."""
     if _name(layer, "model") in (None, model):
         return layer
-    return without(layer, "decoder") | {"model": without(layer["model"], "name", "heads")}
+    return without(layer, "decoder", "loss") | {"model": without(layer["model"], "name", "heads")}
 
 
 def _name(options: Options, section: str) -> Any:

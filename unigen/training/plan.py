@@ -1,13 +1,13 @@
 """A run's options, checked in full before any work is done."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from unigen import plugins
 from unigen.checkpoint import Checkpoint
-from unigen.config import Options, as_options, build, nest, without
+from unigen.config import Options, as_options, build, named_losses, nest, without
 from unigen.data.splits import Splits
 from unigen.errors import UserError
 from unigen.loading import create_decoder
@@ -15,6 +15,7 @@ from unigen.model import Model, misfit
 from unigen.task import Task
 from unigen.training.config import BUDGET, RunConfig
 from unigen.training.folder import stored_options
+from unigen.training.losses import with_losses
 from unigen.training.options import RECIPE, STARTS, own_options, preset, resolve, stack, with_recipe
 
 PER_COMMAND = ("out", "resume", "config", "dry_run", "device", "threads")
@@ -66,7 +67,7 @@ def _resumed(stored: Options, user: Options, own: Options) -> Plan:
     if "name" not in stored["data"]:  # a preset's name stood for its files
         given["data"] = without(given.get("data", {}), "name")
     plan = _checked(stack([stored, given]), own)
-    _require_same_run(stored, plan.options)
+    _require_same_run(_checked(stored, own).options, plan.options)  # an older run lacks the newer defaults
     return plan
 
 
@@ -90,14 +91,12 @@ def _checked(options: Options, own: Options) -> Plan:
             f"the model {model.name!r} does not fit the task {config.task['name']!r}: {reason}; "
             f"these models fit: {', '.join(fitting_models(task)) or 'none'}"
         )
-    heads = {
-        name: head | as_options(plugins.configure("head", {"name": name} | head, f"model.heads.{name}."))
-        for name, head in model.heads.items()
-    }
+    heads = _with_defaults(with_losses(_with_defaults(model.heads), config.loss))
+    model = replace(model, heads=heads)
     decoder = create_decoder(config.decoder, model.heads, codecs)
-    stored = without(as_options(config), *PER_COMMAND) | {
+    stored = without(as_options(config), *PER_COMMAND, "loss") | {
         "task": config.task | as_options(task.config),
-        "model": as_options(model) | {"heads": heads},
+        "model": as_options(model),
         "decoder": config.decoder | as_options(decoder.config),
         "train": without(as_options(config.train), "stop_after"),
     }
@@ -116,6 +115,16 @@ def _checked(options: Options, own: Options) -> Plan:
         if (options.get(role) or "").startswith(RECIPE)
     }
     return Plan(config, task, splits, model, stored, earlier)
+
+
+def _with_defaults(heads: Mapping[str, Options]) -> dict[str, Options]:
+    complete = {}
+    for name, head in heads.items():
+        if isinstance(head.get("loss"), str | list):
+            head = head | {"loss": named_losses(head["loss"])}
+        config = plugins.configure("head", {"name": name} | head, f"model.heads.{name}.")
+        complete[name] = head | as_options(config)
+    return complete
 
 
 def _kinds(task: Task) -> dict[str, str]:
@@ -143,7 +152,8 @@ def _require_same_run(stored: Options, asked: Options) -> None:
 
 def _leaves(options: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in options.items():
-        if isinstance(value, Mapping):
+        is_choice = key == "loss" and prefix.startswith("model.heads.")  # its names count, options or not
+        if isinstance(value, Mapping) and not is_choice:
             yield from _leaves(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
