@@ -168,7 +168,7 @@ def test_a_recipe_trains_its_teacher_first_and_resumes(train, tmp_path, monkeypa
             (corpus / f"{split}.{language}").write_text("".join(f"{language} {n} x\n" for n in range(9)))
     arguments = ["recipe=multi30k_glat_ctc", f"data.root={tmp_path}", "train.max_steps=3"]
     with monkeypatch.context() as patch, pytest.raises(Paused):
-        patch.setattr("unigen.training.run.label", Mock(side_effect=KeyboardInterrupt))
+        patch.setattr("unigen.training.labelling._label", Mock(side_effect=KeyboardInterrupt))
         train(tmp_path / "run", *arguments)
     taught = (tmp_path / "run/teacher/training/state.safetensors").stat().st_mtime_ns
     with pytest.raises(Paused):

@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 
 from unigen import plugins
 from unigen.codecs.base import Codec, distinct
-from unigen.config import Options, build, read_yaml, to_yaml, without
+from unigen.config import Options, as_options, build, read_yaml, to_yaml, without
 from unigen.console import show
 from unigen.errors import UserError
 from unigen.metrics.base import Scores
@@ -72,13 +72,15 @@ class Checkpoint:
             self.options = options
 
     def adjust_task(self, asked: Options) -> None:
-        """Change the task's limits. Its other options were settled by training."""
-        own = self.options["task"]
+        """Change the task's limits and `adjustable` options. The others were settled by training."""
+        if not asked:
+            return
+        own = self.options["task"] | as_options(self.task.config)  # an older checkpoint lacks newer options
+        wanted = asked | as_options(plugins.configure("task", own | without(asked, "name")))
         for key, value in asked.items():
-            if key in own and not key.startswith("max_") and str(value) != str(own[key]):
+            if wanted[key] != own[key] and not key.startswith("max_") and key not in self.task.adjustable:
                 raise UserError(f"task.{key}={value} cannot apply: {self.folder} was trained with {own[key]}")
-        if asked:
-            self.task = plugins.create("task", own | asked)
+        self.task = plugins.create("task", own | asked)
 
     def load_codecs(self, task: Task) -> Mapping[str, Codec]:
         """The task's codecs, holding what was learnt for this checkpoint."""

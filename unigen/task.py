@@ -1,14 +1,15 @@
 """The Task interface: what the data means and how to score it. A task knows no model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from unigen.codecs.base import Codec
 from unigen.codecs.text import TextCodec
 from unigen.config import Count
-from unigen.data.records import Columns, Record
+from unigen.data.records import PAIR, Columns, Record
+from unigen.errors import UserError
 from unigen.metrics import Chrf, EmptyOutputs, ExactMatch, RepeatedWords
 from unigen.metrics.base import Metric, Scores
 from unigen.streams import Example
@@ -19,8 +20,11 @@ class Task(ABC):
     class Config:
         """A subclass's own `Config` becomes its `task.*` options."""
 
-    columns: ClassVar[Columns] = {"source": (), "target": ()}
-    """The fields of a record, each with the other headers that a table may use for it."""
+    columns: ClassVar[Columns] = PAIR
+    """The fields of a record, each with the other headers that a table may use for it.
+
+    Where options add fields, an instance has its own.
+    """
 
     inputs: ClassVar[tuple[str, ...]] = ("source",)
     """The streams that are given when generating. The model writes the others."""
@@ -29,6 +33,12 @@ class Task(ABC):
     """The score that picks the best weights."""
 
     lower_is_better: ClassVar[bool] = False
+
+    adjustable: ClassVar[tuple[str, ...]] = ()
+    """The options that may be set when generating, besides the limits, whose names begin with `max_`."""
+
+    plain_source: bool = True
+    """False if a source carries more than its content, such as a tag, so that two cannot be spliced."""
 
     def __init__(self, config: Any) -> None:
         self.config = config
@@ -47,6 +57,26 @@ class Task(ABC):
     def request(self, item: Any) -> Example:
         """The input streams for one input: a line of a file, or an item of `generate`'s list."""
         return dict.fromkeys(self.inputs, item)
+
+    def requests(self, items: Iterable[Any]) -> Iterator[Example | UserError]:
+        """A request for each input in turn, without reading ahead. A refused input is its error.
+
+        Override this where an input depends on those before it.
+        """
+        return (item if isinstance(item, UserError) else self.request(item) for item in items)
+
+    def kinds(self) -> dict[str, str]:
+        return {name: codec.kind for name, codec in self.codecs().items()}
+
+    def check_training(self, examples: Iterable[Example]) -> None:  # noqa: B027
+        """Raise `UserError` if the training examples do not teach what the options promise."""
+
+    def unfit_teacher(self, teacher: Task) -> str | None:
+        """Why a model of the task `teacher` cannot label this task's inputs, if it cannot."""
+        theirs, ours = teacher.kinds(), self.kinds()
+        if not theirs.items() <= ours.items() or not {*teacher.inputs} <= {*self.inputs}:
+            return f"its streams are {theirs}, and this task's are {ours}"
+        return None
 
     def present(self, written: Example) -> str:
         """The text for a model's decoded streams; on an example, its reference."""

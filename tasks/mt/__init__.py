@@ -1,17 +1,127 @@
-from collections.abc import Sequence
-from typing import ClassVar
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
-from unigen.data.records import Columns
+from unigen.codecs.base import Codec
+from unigen.config import Natural
+from unigen.data.records import Columns, Record
+from unigen.errors import UserError, unknown_name
 from unigen.metrics import Bleu, Chrf, EmptyOutputs, RepeatedWords
 from unigen.metrics.base import Metric
-from unigen.task import TextTask
+from unigen.streams import Example
+from unigen.task import Task, TextTask
+from unigen_tasks.mt.sentences import Sentence, SentenceCodec
 
 
 class Translation(TextTask):
-    """Machine translation, sentence by sentence."""
+    """Machine translation, into one language or several, with or without the sentences before."""
+
+    @dataclass(frozen=True, kw_only=True, slots=True)
+    class Config(TextTask.Config):
+        languages: tuple[str, ...] = ()
+        """The languages that the model writes, each asked for by a tag. `data.directions` sets them."""
+        language: str | None = None
+        """The one to write for an input that names none."""
+        context: Natural = 0
+        """How many preceding source sentences the model reads."""
+        use_context: bool = True
+        """False takes each input alone, for lines that are unrelated."""
 
     columns: ClassVar[Columns] = {"source": ("src",), "target": ("tgt", "trg", "reference")}
     main_metric = "bleu"
+    adjustable = ("language", "use_context")
+    config: Config
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.plain_source = not (config.languages or config.context)
+        self._reach = config.context if config.use_context else 0
+        if not all(language.strip() for language in config.languages):
+            raise UserError("task.languages holds a blank name")
+        if config.language is not None:
+            self._language(config.language)
+        columns = dict(self.columns)
+        if config.languages:
+            columns["language"] = ("target_language", "tgt_lang", "lang")
+        if config.context:
+            columns["document"] = ("doc", "document_id", "doc_id", "docid")
+        self.columns = columns  # type: ignore[misc]
+
+    def codecs(self) -> Mapping[str, Codec]:
+        text = SentenceCodec(self.config.vocabulary_size, self.config.max_tokens, self.config.context)
+        return {"source": text, "target": text}
 
     def metrics(self) -> Sequence[Metric]:
         return [Bleu(), Chrf(), RepeatedWords(), EmptyOutputs()]
+
+    def example(self, record: Record) -> Example:
+        pair = super().example(record)
+        if self.plain_source:
+            return pair
+        asked = record.text("language").strip() if "language" in record.fields else None
+        try:
+            language = self._language(asked or None)
+        except UserError as error:
+            raise UserError(f"{record.origin}: {error}") from None
+        context = [earlier.text("source") for earlier in record.preceding(self._reach)]
+        return {**pair, "source": Sentence(pair["source"], language, context)}
+
+    def request(self, item: Any) -> Example:
+        """`item` is the text, or a mapping of `source` and `language`."""
+        return self._request(item, ())
+
+    def requests(self, items: Iterable[Any]) -> Iterator[Example | UserError]:
+        """An input's context is the inputs before it, back to a blank one."""
+        context: deque[str] = deque(maxlen=self._reach)
+        for item in items:
+            if isinstance(item, UserError):
+                yield item
+                continue
+            if not isinstance(item, Mapping):
+                self._language(None)  # a missing task.language is one mistake, not one for each line
+            try:
+                request = self._request(item, tuple(context))
+            except UserError as error:
+                yield error
+                continue
+            if isinstance(text := request["source"], str):
+                context.appendleft(str(text))
+                if not text.strip():
+                    context.clear()
+            yield request
+
+    def _request(self, item: Any, context: Sequence[str]) -> Example:
+        fields = item if isinstance(item, Mapping) else {"source": item}
+        if "source" not in fields or fields.keys() - {"source", "language"}:
+            raise UserError(f"an input has the keys source and language, not {', '.join(map(str, fields))}")
+        text, language = fields["source"], self._language(fields.get("language"))
+        is_plain = self.plain_source or not isinstance(text, str)  # the codec refuses what is not text
+        return {"source": text if is_plain else Sentence(text, language, context)}
+
+    def _language(self, asked: str | None) -> str | None:
+        known = self.config.languages
+        language = self.config.language if asked is None else asked
+        if language is None:
+            if len(known) > 1:
+                raise UserError(f"say which language to write: task.language= one of {', '.join(known)}")
+            return known[0] if known else None
+        if not known:
+            raise UserError(f"the language {language!r} cannot be chosen: this model has no task.languages")
+        if language not in known:
+            raise unknown_name("target language", str(language), known)
+        return language
+
+    def check_training(self, examples: Iterable[Example]) -> None:
+        if self.config.languages:
+            seen = {example["source"].language for example in examples}
+            if unseen := [language for language in self.config.languages if language not in seen]:
+                raise UserError(f"task.languages has {unseen[0]!r}, but no training row is in that language")
+
+    def unfit_teacher(self, teacher: Task) -> str | None:
+        theirs = teacher.config.languages if isinstance(teacher, Translation) else ()
+        if lacking := [language for language in self.config.languages if language not in theirs]:
+            return f"it has no tag for {lacking[0]!r}"
+        if theirs and not self.config.languages:
+            return "it needs a language tag; give task.languages or data.directions"
+        return super().unfit_teacher(teacher)

@@ -36,9 +36,9 @@ def train(arguments: Sequence[str], *, needs_teacher: bool = False) -> int:
         return load_generator(folder, {"threads": config.threads, "device": str(result.device)})
 
     generator = load(result.folder)  # builds the engine, so that the first `generate` is quick
-    if result.teacher and result.teacher.exists():
+    if teachers := {name: load(path) for name, path in result.teachers.items() if path.exists()}:
         print(f"On the {len(result.valid)} validation rows:")
-        report(_compare({"teacher": load(result.teacher), "student": generator}, result), "text")
+        report(_compare(teachers | {"student": generator}, result), "text")
     else:
         final = evaluate(generator, result.valid)
         print(f"On the {len(result.valid)} validation rows ({generator.engine.description}):")

@@ -67,6 +67,9 @@ class TokenCodec(Codec):
     mask: int
     blank: int
 
+    has_context: bool = False
+    """Whether a row may go on after an `end` token, with context that is to be read but not rewritten."""
+
     @property
     def special(self) -> set[int]:
         return {self.pad, self.unknown, self.start, self.end, self.mask, self.blank}

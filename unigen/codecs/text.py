@@ -2,10 +2,10 @@
 
 import io
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,17 @@ RESERVED = 256 + 6  # bytes and special tokens
 SMALLEST = 300
 LONGEST_PIECE = 16  # characters
 MOST_LINES = 1_000_000  # a seeded sample of this many teaches the vocabulary as well as more would
+
+
+class Gapped(str):
+    """Text with a mask between each two of its `runs`. Only this type encodes to a mask; no spelling does."""
+
+    runs: Sequence[str]
+
+    def __new__(cls, runs: Sequence[str]) -> Self:
+        text = super().__new__(cls, " _ ".join(runs).strip())
+        text.runs = runs
+        return text
 
 
 class TextCodec(TokenCodec):
@@ -89,13 +100,16 @@ class TextCodec(TokenCodec):
         if not value or value.isspace():
             return np.zeros(0, np.int64)
         if len(value) <= self.max_tokens * LONGEST_PIECE:
-            ids = self._spell(value) if SPACE_MARK in value else self.pieces.EncodeAsIds(value)
+            first, *others = value.runs if isinstance(value, Gapped) else [value]
+            ids = self._spell(first)
+            for run in others:
+                ids += [self.mask, *self._spell(run)]
             if len(ids) <= self.max_tokens:
                 return np.array(ids, np.int64)
         raise RowTooLong(f"the text has more than task.max_tokens={self.max_tokens} tokens; split it")
 
     def _spell(self, text: str) -> list[int]:
-        """Encode text that holds the space mark itself: it and the rest of its word go as bytes."""
+        """Where text holds the space mark itself, that and the rest of its word go as bytes."""
         first, *others = text.split(SPACE_MARK)
         ids: list[int] = self.pieces.EncodeAsIds(first)
         for other in others:

@@ -1,7 +1,8 @@
 """One row of a user's data, which remembers where it came from."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,18 @@ from unigen.errors import UserError
 
 type Columns = Mapping[str, tuple[str, ...]]
 """Each field that a task needs, in order, with the other header names accepted for it."""
+
+PAIR: Columns = {"source": (), "target": ()}
+
+
+def reference_names(references: int) -> list[str]:
+    """What a row's targets are called, as fields and as streams."""
+    return ["target", *(f"target_{number}" for number in range(2, references + 1))]
+
+
+def further_references(names: Container[str]) -> list[str]:
+    """Those of `target_2`, `target_3` and so on that are among the names."""
+    return list(takewhile(names.__contains__, (f"target_{number}" for number in count(2))))
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +33,19 @@ class Record:
     """File and line, such as `train.tsv:12`."""
     folder: Path = Path()
     """Relative paths start here."""
+    previous: Record | None = field(default=None, repr=False, compare=False)
+    """The record before it in its document, for a task that has a `document` column."""
+
+    def with_fields(self, **changes: Any) -> Record:
+        return replace(self, fields={**self.fields, **changes})
+
+    def preceding(self, most: int) -> Iterator[Record]:
+        """The records before it in its document, the nearest first."""
+        record = self
+        for _ in range(most):
+            if record.previous is None:
+                return
+            yield (record := record.previous)
 
     def text(self, name: str) -> str:
         """The field as text, unchanged."""

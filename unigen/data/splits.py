@@ -1,15 +1,23 @@
 """The `data.*` options: where the training, validation and test records come from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from unigen import plugins
-from unigen.config import Options, build, field_names, without
+from unigen.config import Options, Share, as_list, build, field_names, without
 from unigen.data.corpus import Corpus, Split
+from unigen.data.directions import Direction, aligned_files
+from unigen.data.documents import linked
 from unigen.data.files import read_records
-from unigen.data.records import Columns, Record
+from unigen.data.lines import read_lines
+from unigen.data.noise import hide_words
+from unigen.data.records import PAIR, Columns, Record, reference_names
 from unigen.errors import UserError
+
+NOT_IN_FILES = {"language", "document"}
+"""Fields that line-aligned files may leave out: options and blank lines say the same."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -24,28 +32,167 @@ class DataConfig:
     test: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()
     """The headers to read, in the task's order."""
+    backward: bool = False
+    """Exchange source and target."""
+    directions: tuple[str, ...] = ()
+    """Pairs of languages, such as `en-de`, which name a table's columns or the endings of files."""
+    reference_columns: tuple[str, ...] = ()
+    """The headers of further targets in the training table."""
+    reference_files: tuple[str, ...] = ()
+    """Files of further targets, with a line for each training row."""
+    denoise: Share | None = None
+    """Read plain text, and make each source by hiding this share of its target's words."""
+
+    def check(self) -> None:
+        """Refuse options that do not go together. One layer of a run's options may hold only a part."""
+        references = self.reference_columns or self.reference_files
+        shapes = {"backward": self.backward, "directions": self.directions, "reference_*": references}
+        given = [name for name, value in (shapes | {"denoise": self.denoise is not None}).items() if value]
+        if len(given) > 1:
+            raise UserError(f"data.{given[0]} and data.{given[1]} do not go together")
+        if self.directions and self.columns:
+            raise UserError("data.directions names the columns, so data.columns cannot apply")
+        if self.reference_columns and len(self.train) != 1:
+            raise UserError("data.reference_columns needs a table as data.train; or use data.reference_files")
+        if self.columns and not (self.train or self.valid or self.test):
+            raise UserError("data.columns applies only to files, such as data.train=FILE")
+        if self.root and not self.name:
+            raise UserError("data.root applies only to a known corpus (data=NAME); give files by their paths")
+
+
+def data_config(options: Options) -> DataConfig:
+    """The options that are not a corpus's own."""
+    general = field_names(DataConfig)
+    own = [key for key in options if key not in general] if options.get("name") else []
+    return build(DataConfig, without(options, *own), "data.")
+
+
+def inherited_reading(trained: Options, files: str | Sequence[str]) -> Options:
+    """The `data` options of a run that also hold for other files, since they set the direction."""
+    is_table = len(as_list(files) if isinstance(files, str) else files) == 1
+    keys = ("backward", "directions", "denoise", *(["columns"] if is_table else []))
+    return {key: trained[key] for key in keys if key in trained}
 
 
 class Splits:
     def __init__(self, options: Options, columns: Columns) -> None:
         self.columns = columns
-        self.corpus: Corpus | None = None
-        if options.get("name"):
-            general = field_names(DataConfig)
-            own = {"name": options["name"]} | without(options, *general)
-            options = {key: value for key, value in options.items() if key in general}
-            root = Path(options["root"]) if options.get("root") else None
-            self.corpus = plugins.create("corpus", own, root, prefix="data.", beside=general)
-        self.config = build(DataConfig, options, "data.")
-        if self.config.root and not self.corpus:
-            raise UserError("data.root applies only to a known corpus (data=NAME); give files by their paths")
-        if self.config.columns and not (self.config.train or self.config.valid or self.config.test):
-            raise UserError("data.columns applies only to files, such as data.train=FILE")
+        self.config = config = data_config(options)
+        config.check()
+        self.directions = list(dict.fromkeys(map(Direction.parse, config.directions)))
+        self._corpus_options = without(options, *field_names(DataConfig))
+        self.corpus = self._corpus() if config.name else None
+        if (config.backward or config.denoise is not None) and columns.keys() - {"document"} != PAIR.keys():
+            raise UserError(
+                "data.backward and data.denoise need a task of plain pairs, "
+                f"and this one reads {', '.join(columns)}"
+            )
+        if self.directions and "language" not in columns:
+            raise UserError("data.directions needs a task with language tags, such as mt with task.languages")
+        if self.corpus and self.directions:
+            if not PAIR.keys() <= {*field_names(self.corpus.Config)}:
+                raise UserError(
+                    f"the corpus {config.name!r} has one direction, so data.directions cannot apply"
+                )
+            if PAIR.keys() & self._corpus_options.keys():
+                raise UserError("data.directions takes the place of data.source and data.target")
+            for direction in self.directions:  # the corpus checks its languages
+                self._corpus(**direction._asdict())
+
+    def _corpus(self, **changes: Any) -> Corpus:
+        root = Path(self.config.root) if self.config.root else None
+        section = {"name": self.config.name} | self._corpus_options | changes
+        corpus: Corpus = plugins.create(
+            "corpus", section, root, prefix="data.", beside=field_names(DataConfig)
+        )
+        return corpus
 
     def read(self, split: Split) -> Sequence[Record] | None:
-        if paths := getattr(self.config, split):
-            records = read_records(paths, self.columns, self.config.columns)
-            if not records:
-                raise UserError(f"data.{split}={','.join(paths)} holds no rows")
+        paths = getattr(self.config, split)
+        if self.config.denoise is not None:
+            records = self._noised(split, paths, self.config.denoise)
+        elif self.directions:
+            records = self._in_directions(split, paths)
+        else:
+            records = self._pairs(split, paths)
+        if paths and not records:
+            raise UserError(f"data.{split}={','.join(paths)} holds no rows")
+        return records or None
+
+    def _pairs(self, split: Split, paths: Sequence[str]) -> Sequence[Record]:
+        config = self.config
+        headers = config.reference_columns if split == "train" else ()
+        files = config.reference_files if split == "train" else ()
+        names = reference_names(1 + len(headers) + len(files))[1:]
+        if paths:
+            further = {name: (header,) for name, header in zip(names, headers, strict=False)}
+            chosen = config.columns and config.columns + headers
+            records = read_records(paths, {**self._columns_in(paths), **further}, chosen)
+        else:
+            records = _records(self.corpus, split)
+        for name, path in zip(names[len(headers) :], files, strict=True):
+            lines = list(read_lines(path))
+            if len(lines) != len(records):
+                raise UserError(f"{path} has {len(lines)} lines, but there are {len(records)} training rows")
+            records = [row.with_fields(**{name: line}) for row, line in zip(records, lines, strict=True)]
+        if config.backward:
+            records = [
+                row.with_fields(source=row.text("target"), target=row.text("source")) for row in records
+            ]
+        return self._in_documents(records, from_files=bool(paths))
+
+    def _columns_in(self, paths: Sequence[str]) -> Columns:
+        left_out = list(self.columns)[len(paths) :]
+        return (
+            without(self.columns, *left_out)
+            if len(paths) > 1 and {*left_out} <= NOT_IN_FILES
+            else self.columns
+        )
+
+    def _in_documents(self, records: Sequence[Record], *, from_files: bool) -> Sequence[Record]:
+        if "document" not in self.columns or not records:
             return records
-        return self.corpus.read(split) if self.corpus else None
+        if not from_files and "document" not in records[0].fields:
+            raise UserError(f"the corpus {self.config.name!r} has no documents, so no sentence has a context")
+        return linked(records)
+
+    def _in_directions(self, split: Split, paths: Sequence[str]) -> Sequence[Record]:
+        columns = without(self.columns, "language")
+        if not paths:
+            corpora = {way: self._corpus(**way._asdict()) for way in self.directions if self.corpus}
+            parts = [(way, _records(corpus, split)) for way, corpus in corpora.items()]
+        elif len(paths) == 1:  # a table need not have every sentence in every language
+            tables = {
+                way: read_records(paths, columns, (*way, *list(columns)[2:])) for way in self.directions
+            }
+            parts = [(way, list(filter(_has_both_sides, rows))) for way, rows in tables.items()]
+        else:
+            parts = [(way, read_records(pair, PAIR)) for way, pair in aligned_files(paths, self.directions)]
+        lacking = [way for way in self.directions if not any(rows for own, rows in parts if own == way)]
+        if lacking and split == "train":
+            raise UserError(f"the training data has no rows for the direction {'-'.join(lacking[0])}")
+        tagged = ([row.with_fields(language=way.target) for row in rows] for way, rows in parts)
+        return [row for rows in tagged for row in self._in_documents(rows, from_files=bool(paths))]
+
+    def _noised(self, split: Split, paths: Sequence[str], share: float) -> Sequence[Record]:
+        """Every line of the files, or both sides of a corpus, as a target of its own."""
+        if "document" in self.columns:
+            raise UserError("data.denoise works on single sentences; add the context when fine-tuning")
+        choices = [(header,) for header in self.config.columns] or [()]
+        tables = (read_records([path], {"text": ()}, chosen) for path in paths for chosen in choices)
+        texts = [(row, row.text("text")) for rows in tables for row in rows]
+        if not paths:
+            texts = [(row, row.text(side)) for row in _records(self.corpus, split) for side in PAIR]
+        return [
+            replace(row, fields={"source": hide_words(text, share), "target": text})
+            for row, text in texts
+            if text.strip()
+        ]
+
+
+def _records(corpus: Corpus | None, split: Split) -> Sequence[Record]:
+    return (corpus.read(split) if corpus else None) or []
+
+
+def _has_both_sides(record: Record) -> bool:
+    return all(record.fields[side] is not None and record.text(side).strip() for side in PAIR)

@@ -7,6 +7,8 @@ from unigen.config import Count, Natural, NonNegative, Positive, Share
 
 DEFAULT_MINUTES = 10.0
 BUDGET = ("max_steps", "max_minutes")
+RECIPE = "recipe:"
+"""`teacher=recipe:NAME` or `init=recipe:NAME` trains that recipe first, in a folder inside the run's."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -61,11 +63,19 @@ class RunConfig:
     seed: Natural = 0
     init: str | None = None
     """A checkpoint whose vocabulary, sizes and weights to start from."""
-    teacher: str | None = None
-    """A checkpoint whose outputs replace the training targets; also the default for `init`."""
+    teacher: str | tuple[str, ...] | None = None
+    """Checkpoints whose outputs replace the training targets. The first is the default for `init`."""
     teacher_decoder: dict[str, Any] = field(default_factory=dict)
     recombined: NonNegative = 0.0
     """For each training row, let the teacher label this many more inputs, spliced from the others."""
+    extra_sources: tuple[str, ...] = ()
+    """Files of further inputs for the teacher to label."""
+    backward_teacher: str | None = None
+    """A checkpoint from target to source. Each source that it writes for a real target adds a row."""
+    reverse_distillation: bool = True
+    """False keeps the backward teacher to `extra_targets`, and off the training rows."""
+    extra_targets: tuple[str, ...] = ()
+    """Files of target-language text for the backward teacher to translate back."""
     device: str = "auto"
     threads: Count | None = None
     out: str | None = None
@@ -75,3 +85,14 @@ class RunConfig:
     config: str | None = None
     """A YAML file of these options."""
     dry_run: bool = False
+
+    @property
+    def teachers(self) -> tuple[str, ...]:
+        return (self.teacher,) if isinstance(self.teacher, str) else self.teacher or ()
+
+    @property
+    def helpers(self) -> dict[str, str]:
+        """Every checkpoint that the run builds on, by its role, which also names a recipe's folder."""
+        teachers = {f"teacher-{n}" if n > 1 else "teacher": own for n, own in enumerate(self.teachers, 1)}
+        others = {"backward_teacher": self.backward_teacher, "init": self.init}
+        return teachers | {role: own for role, own in others.items() if own}

@@ -16,6 +16,8 @@ from unigen.storage import require_unused, write_text
 WORK = Path("training")
 PLAN = WORK / "unigen-plan.yaml"
 """The options as first asked for. It marks the folder as a run's before there is a checkpoint."""
+EARLIER = WORK / "earlier-runs.yaml"
+"""The command for each recipe to train first, since `resume=true` alone does not repeat its budget."""
 
 
 def stored_options(folder: Path) -> Options | None:

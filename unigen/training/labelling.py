@@ -1,54 +1,70 @@
-"""Sequence-level distillation: a teacher's outputs take the place of the training targets."""
+"""A teacher's outputs for a list of inputs, kept in the run's folder and never made twice."""
 
+import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import islice
 from pathlib import Path
 
 from unigen.console import note, progress_bar
-from unigen.evaluation import Row
+from unigen.errors import UserError
 from unigen.generator import Generator
 from unigen.storage import replacing
-from unigen.training.folder import WORK
-from unigen.training.recombination import recombine
+from unigen.streams import Example
 
-LABELS = WORK / "labels.jsonl"
+CHUNK = 4096  # inputs between saves; a resumed labelling has the same chunks, and so the same batches
 
 type Label = dict[str, str]
-"""The streams that replace a training row's own. Past the last row, a whole new example."""
+"""The streams that a teacher wrote; none if it refused the input or did not finish."""
 
 
-def label(rows: Sequence[Row], teacher: Generator, *, recombined: float, seed: int) -> list[Label]:
-    """A row for which the teacher has no whole output keeps its own target."""
-    sources = [row.example["source"] for row in rows] if recombined else []
-    extra = [{"source": text} for text in recombine(sources, round(recombined * len(rows)), seed)]
-    examples = [*(row.example for row in rows), *extra]
-    with progress_bar() as bar:
-        outputs = bar.track(teacher.stream(examples), total=len(examples), description="Labelling")
-        written = [{} if output.unfinished else dict(output.values) for output in outputs]
-    labels = written[: len(rows)]
-    added = [source | own for source, own in zip(extra, written[len(rows) :], strict=True) if own]
-    note(
-        f"The teacher labelled {len(labels) - labels.count({})} of {len(rows)} rows"
-        + (f", and {len(added)} recombined inputs" if recombined else "")
-        + (
-            "; the rest keep their own targets, as it refused them or did not finish."
-            if {} in labels
-            else "."
-        )
-    )
-    return labels + added
+def labels_for(
+    path: Path,
+    teacher: Callable[[], Generator],
+    known: Sequence[Example],
+    invent: Callable[[], Sequence[Example]] = list,
+) -> tuple[list[Label], list[Label]]:
+    """A label for each known input, and each invented input that got one, as a whole example.
+
+    The file has those lines in that order. Once it exists, neither function is called.
+    """
+    if not path.exists():
+        invented = invent()
+        labels = _label(path, teacher(), [*known, *invented])
+        whole = [{**given, **own} for given, own in zip(invented, labels[len(known) :], strict=True) if own]
+        with replacing(path) as draft, draft.open("wb") as file:
+            file.writelines(map(_line, labels[: len(known)] + whole))
+    for progress in path.parent.glob(f"{path.name}.*.partial"):
+        progress.unlink()
+    with path.open("rb") as file:
+        labels = [json.loads(line) for line in file]
+    if len(labels) < len(known) or not all("source" in label for label in labels[len(known) :]):
+        raise UserError(f"the training data has changed since {path} was labelled; start a new run")
+    return labels[: len(known)], labels[len(known) :]
 
 
-def relabel(rows: Sequence[Row], labels: Sequence[Label]) -> list[Row]:
-    own = [Row(row.origin, {**row.example, **label}) for row, label in zip(rows, labels, strict=False)]
-    return own + [Row(f"{LABELS}:{at + 1}", labels[at]) for at in range(len(rows), len(labels))]
+def _label(path: Path, teacher: Generator, examples: Sequence[Example]) -> list[Label]:
+    digest = hashlib.sha256()
+    for example in examples:
+        digest.update(repr([example[name] for name in teacher.task.inputs]).encode())
+    with path.with_name(f"{path.name}.{digest.hexdigest()[:16]}.partial").open("a+b") as file:
+        file.seek(0)
+        done = sum(line.endswith(b"\n") for line in file) // CHUNK * CHUNK  # a crash may have cut the last
+        file.seek(0)
+        labels: list[Label] = [json.loads(line) for line in islice(file, done)]
+        file.truncate(file.tell())
+        if done:
+            note(f"Labelling goes on after {done} of {len(examples)} inputs.")
+        with progress_bar() as bar:
+            shown = bar.add_task("Labelling", total=len(examples), completed=done)
+            for start in range(done, len(examples), CHUNK):
+                outputs = teacher.stream(examples[start : start + CHUNK])
+                labels += [{} if output.unfinished else dict(output.values) for output in outputs]
+                file.writelines(map(_line, labels[start:]))
+                file.flush()
+                bar.update(shown, completed=len(labels))
+    return labels
 
 
-def save_labels(folder: Path, labels: Sequence[Label]) -> None:
-    with replacing(folder / LABELS) as draft, draft.open("w", encoding="utf-8") as file:
-        file.writelines(json.dumps(label, ensure_ascii=False) + "\n" for label in labels)
-
-
-def load_labels(folder: Path) -> list[Label]:
-    with (folder / LABELS).open("rb") as file:
-        return [json.loads(line) for line in file]
+def _line(label: Example) -> bytes:
+    return json.dumps(label, ensure_ascii=False).encode() + b"\n"

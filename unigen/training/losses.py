@@ -23,6 +23,8 @@ def with_losses(heads: dict[str, Options], section: Options) -> dict[str, Option
     if "name" in section:
         return apply_losses(heads, {name: dict(tuned.get(name, {})) for name in used})
     return {
-        key: merge(head, *({"loss": {name: tuned[name]}} for name in tuned if name in (head.get("loss") or ())))
+        key: merge(
+            head, *({"loss": {name: tuned[name]}} for name in tuned if name in (head.get("loss") or ()))
+        )
         for key, head in heads.items()
     }

@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from unigen import plugins
-from unigen.config import Options, build, merge, read_yaml, without
-from unigen.data.splits import DataConfig
+from unigen.config import Options, as_list, build, merge, read_yaml, without
+from unigen.data.splits import DataConfig, inherited_reading
 from unigen.errors import UserError, unknown_name
-from unigen.training.config import BUDGET, RunConfig
+from unigen.training.config import BUDGET, RECIPE, RunConfig
 
 SPLITS = ("train", "valid", "test")
-STARTS = ("teacher", "init")
-RECIPE = "recipe:"
-"""`teacher=recipe:NAME` or `init=recipe:NAME` trains that recipe first, in a folder inside the run's."""
+DATA_FILES = (*SPLITS, "reference_files")
+FITTED = ("ratio", "extra", "spare")
+"""Sizes that heads fit to the data. Those fitted to noised text do not suit real pairs."""
 
 
 def preset(group: str, name: str) -> Options:
@@ -26,20 +26,34 @@ def preset(group: str, name: str) -> Options:
 
 def anchored(options: Options, folder: Path) -> Options:
     """Make the paths of data and checkpoints absolute, so that a run resumes from anywhere."""
-    data = options.get("data", {})
-    given = build(DataConfig, {key: data[key] for key in ("root", *SPLITS) if key in data}, "data.")
-    paths: Options = {"root": str((folder / given.root).resolve())} if given.root else {}
-    for split in SPLITS:
-        if files := getattr(given, split):
-            paths[split] = [
-                name if name.startswith("hf:") else str((folder / name).absolute()) for name in files
-            ]
-    starts = {
-        key: str((folder / options[key]).resolve())
-        for key in STARTS
-        if options.get(key) and not options[key].startswith(RECIPE)
-    }
-    return merge(options, {"data": paths} if paths else {}, starts)
+    config, data = build(RunConfig, options), options.get("data", {})
+    given = build(DataConfig, {key: data[key] for key in ("root", *DATA_FILES) if key in data}, "data.")
+
+    def files(section: object, keys: Sequence[str]) -> Options:
+        return {
+            key: [name if name.startswith("hf:") else str((folder / name).absolute()) for name in names]
+            for key in keys
+            if (names := getattr(section, key))
+        }
+
+    def checkpoint(name: str) -> str:
+        return name if name.startswith(RECIPE) else str((folder / name).resolve())
+
+    paths = files(given, DATA_FILES) | ({"root": str((folder / given.root).resolve())} if given.root else {})
+    others = files(config, ("extra_sources", "extra_targets"))
+    others |= {key: checkpoint(options[key]) for key in ("init", "backward_teacher") if options.get(key)}
+    if teachers := [checkpoint(name) for name in _teachers(config, folder)]:
+        others["teacher"] = teachers if len(teachers) > 1 else teachers[0]
+    return merge(options, {"data": paths} if paths else {}, others)
+
+
+def _teachers(config: RunConfig, folder: Path) -> Sequence[str]:
+    """`[A,B]` is a list, unless a folder has that very name."""
+    if isinstance(config.teacher, str) and not (folder / config.teacher).is_dir():
+        if not (names := as_list(config.teacher)):
+            raise UserError("teacher= needs at least one checkpoint")
+        return names
+    return config.teachers
 
 
 def own_options(command: Options) -> Options:
@@ -60,15 +74,22 @@ def resolve(user: Options, start: Options) -> Options:
     inherited: Options = {}
     if start:
         inherited = {key: start[key] for key in ("task", "model", "decoder")}
-        if user.get("teacher") and not _name(user, "model"):  # a student need not be its teacher's kind
+        if not user.get("init") and not _name(user, "model"):  # a student need not be its teacher's kind
             inherited = {"task": inherited["task"], "model": without(inherited["model"], "name", "heads")}
         size = inherited["task"].get("vocabulary_size")
         if str(user.get("task", {}).get("vocabulary_size", size)) != str(size):
             raise UserError("task.vocabulary_size cannot apply: the vocabulary comes with init= or teacher=")
-        if not ({"name", "train"} & user.get("data", {}).keys()):
+        data = user.get("data", {})
+        if not ({"name", "train"} & data.keys()):
             inherited["data"] = start["data"]
-        elif len(user["data"].get("train", ())) == 1 and "columns" in start["data"]:  # they set the direction
-            inherited["data"] = {"columns": start["data"]["columns"]}
+        elif start["data"].get("denoise") is not None:  # fine-tuning
+            if "heads" in inherited["model"] and data.get("denoise") is None:
+                heads = {name: without(head, *FITTED) for name, head in inherited["model"]["heads"].items()}
+                inherited["model"] = inherited["model"] | {"heads": heads}
+        elif "train" in data and not ({"columns", "directions", "denoise"} & data.keys()):
+            user = user | {"data": inherited_reading(start["data"], data["train"]) | data}
+        if "directions" in user.get("data", {}):  # they say anew which languages the model writes
+            inherited["task"] = without(inherited["task"], "languages", "language")
     chosen = stack([inherited, user])
     corpus = _name(chosen, "data")
     if corpus and corpus not in plugins.names("corpus") and Path(corpus).is_file():

@@ -7,16 +7,18 @@ from typing import Any
 
 from unigen import plugins
 from unigen.checkpoint import Checkpoint
-from unigen.config import Options, as_options, build, named_losses, nest, without
-from unigen.data.splits import Splits
+from unigen.config import Options, as_options, build, field_names, named_losses, nest, without
+from unigen.data.directions import Direction
+from unigen.data.splits import Splits, data_config
 from unigen.errors import UserError
 from unigen.loading import create_decoder
 from unigen.model import Model, misfit
 from unigen.task import Task
-from unigen.training.config import BUDGET, RunConfig
+from unigen.training.config import BUDGET, RECIPE, RunConfig
 from unigen.training.folder import stored_options
 from unigen.training.losses import with_losses
-from unigen.training.options import RECIPE, STARTS, own_options, preset, resolve, stack, with_recipe
+from unigen.training.options import own_options, preset, resolve, stack, with_recipe
+from unigen.training.suitability import check_options, check_teachers
 
 PER_COMMAND = ("out", "resume", "config", "dry_run", "device", "threads")
 """Options that say how to run this time, and are not stored."""
@@ -29,6 +31,8 @@ MAY_CHANGE = (
     "data.train",
     "data.valid",
     "data.test",
+    "data.reference_files",
+    "extra_",
 )
 """On resuming. The data may move, and its fingerprint shows whether it is the same."""
 
@@ -40,7 +44,7 @@ class Plan:
     splits: Splits
     model: Model.Config
     options: Options  # with every default written out, as a checkpoint stores them
-    earlier: Mapping[str, Options]  # the command for each recipe to train first, by the option that names it
+    earlier: Mapping[str, Options]  # the command for each recipe to train first, by its role
 
 
 def plan_run(command: Options) -> Plan:
@@ -52,12 +56,17 @@ def plan_run(command: Options) -> Plan:
         raise UserError("resume=true needs the run's folder, as out=DIR")
     if config.resume and config.out and (stored := stored_options(Path(config.out))):
         return _resumed(stored, user, own)
-    start = config.init or config.teacher
+    role = "init" if config.init else "teacher"
+    start = config.helpers.get(role)
     if start and start.startswith(RECIPE):
-        inherited = plan_run(_earlier_command(start, user, own)).options
+        inherited = plan_run(_earlier_command(role, user, own)).options
     else:
         inherited = Checkpoint(Path(start)).options if start else {}
-    return _checked(resolve(user, inherited), own)
+    plan = _checked(resolve(user, inherited), own)
+    check_teachers(plan.config, plan.task)
+    for earlier in plan.earlier.values():
+        plan_run(earlier)
+    return plan
 
 
 def _resumed(stored: Options, user: Options, own: Options) -> Plan:
@@ -71,20 +80,28 @@ def _resumed(stored: Options, user: Options, own: Options) -> Plan:
     return plan
 
 
-def _earlier_command(reference: str, options: Options, own: Options) -> Options:
+def _earlier_command(role: str, options: Options, own: Options) -> Options:
     """A recipe that a run builds on gets that run's data and seed, and any budget that the user gave."""
+    config = build(RunConfig, options)
     shared = {key: options[key] for key in ("data", "seed", "device", "threads") if key in options}
+    if role == "backward_teacher":
+        data = without(config.data, "reference_columns", "reference_files")
+        shared["data"] = data | {"backward": not data_config(data).backward}
+    elif role.startswith("teacher-"):  # several teachers of one recipe must differ
+        shared["seed"] = config.seed + list(config.helpers).index(role)
+    reference = config.helpers[role]
     budget = {key: value for key, value in own.get("train", {}).items() if key in BUDGET}
     return shared | {"recipe": reference.removeprefix(RECIPE), "task": own.get("task", {}), "train": budget}
 
 
 def _checked(options: Options, own: Options) -> Plan:
     config = build(RunConfig, options)
-    if (config.teacher_decoder or config.recombined) and not config.teacher:
-        raise UserError("teacher_decoder= and recombined= apply only with a teacher=")
-    if "name" in config.teacher_decoder:
-        plugins.configure("decoder", config.teacher_decoder, "teacher_decoder.")
-    task: Task = plugins.create("task", config.task)
+    data = data_config(config.data)
+    section = config.task
+    if data.directions and "languages" in field_names(plugins.find("task", section["name"]).Config):
+        section = {"languages": sorted({Direction.parse(way).target for way in data.directions})} | section
+    task: Task = plugins.create("task", section)
+    check_options(config, data, task)
     model, codecs = build(Model.Config, config.model, "model."), task.codecs()
     if reason := misfit(model.heads, codecs):
         raise UserError(
@@ -98,23 +115,22 @@ def _checked(options: Options, own: Options) -> Plan:
         "task": config.task | as_options(task.config),
         "model": as_options(model),
         "decoder": config.decoder | as_options(decoder.config),
+        "data": config.data | {key: value for key, value in as_options(data).items() if key in config.data},
         "train": without(as_options(config.train), "stop_after"),
     }
-    if config.recombined and (task.inputs != ("source",) or codecs["source"].kind != "tokens"):
-        raise UserError("recombined= splices sentences, so it needs a task whose one input is text")
     if "source" not in codecs or codecs["source"].kind != "audio":
         if "augmentation" in config.model:
             raise UserError("model.augmentation applies only to a task whose source is audio")
         del stored["model"]["augmentation"]
     splits = Splits(config.data, task.columns)
-    if splits.corpus and _kinds(plugins.create("task", {"name": splits.corpus.task})) != _kinds(task):
+    if splits.corpus and plugins.create("task", {"name": splits.corpus.task}).kinds() != task.kinds():
         raise UserError(f"the corpus {config.data['name']!r} is for the task {splits.corpus.task!r}")
     earlier = {
-        role: _earlier_command(options[role], options, own)
-        for role in STARTS
-        if (options.get(role) or "").startswith(RECIPE)
+        role: _earlier_command(role, options, own)
+        for role, reference in config.helpers.items()
+        if reference.startswith(RECIPE)
     }
-    return Plan(config, task, splits, model, stored, earlier)
+    return Plan(replace(config, data=stored["data"]), task, splits, model, stored, earlier)
 
 
 def _with_defaults(heads: Mapping[str, Options]) -> dict[str, Options]:
@@ -125,10 +141,6 @@ def _with_defaults(heads: Mapping[str, Options]) -> dict[str, Options]:
         config = plugins.configure("head", {"name": name} | head, f"model.heads.{name}.")
         complete[name] = head | as_options(config)
     return complete
-
-
-def _kinds(task: Task) -> dict[str, str]:
-    return {name: codec.kind for name, codec in task.codecs().items()}
 
 
 def fitting_models(task: Task) -> list[str]:

@@ -2,15 +2,16 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 
 import torch
 
 from unigen.codecs.base import Codec, distinct
 from unigen.console import note, progress_bar
 from unigen.data.batching import Encoded
+from unigen.data.noise import hide_words
+from unigen.data.records import Record, further_references, reference_names
 from unigen.data.splits import Splits
-from unigen.data.store import Store
+from unigen.data.store import Redraw, Store
 from unigen.errors import RowTooLong, UserError
 from unigen.evaluation import Row, rows_of
 from unigen.model import Model
@@ -25,11 +26,21 @@ def read_rows(splits: Splits, task: Task) -> tuple[list[Row], list[Row]]:
     records = splits.read("train")
     if not records:
         raise UserError("the corpus has no training split; give data.train=FILE")
-    if valid := splits.read("valid"):
-        return rows_of(records, task), rows_of(valid, task)
-    train, held = hold_out(rows_of(records, task), task)
-    note(f"No validation set was given, so {len(held)} of {len(records)} training rows are held out.")
-    return train, held
+    train = [_with_references(record, task) for record in records]
+    if not (valid := rows_of(splits.read("valid") or [], task)):
+        train, valid = hold_out(train, task)
+        note(f"No validation set was given, so {len(valid)} of {len(records)} training rows are held out.")
+    task.check_training(row.example for row in train)
+    return train, valid
+
+
+def _with_references(record: Record, task: Task) -> Row:
+    """A blank further reference is none."""
+    names = [name for name in further_references(record.fields) if name not in task.columns]
+    texts = [record.text(name) for name in names if record.fields[name] is not None]
+    further = [task.example(record.with_fields(target=text))["target"] for text in texts if text.strip()]
+    streams = zip(reference_names(1 + len(further))[1:], further, strict=True)
+    return Row(record.origin, {**task.example(record), **dict(streams)})
 
 
 def hold_out(rows: Sequence[Row], task: Task) -> tuple[list[Row], list[Row]]:
@@ -55,33 +66,47 @@ def fit_codecs(task: Task, rows: Sequence[Row]) -> Mapping[str, Codec]:
     return codecs
 
 
-def encode_rows(rows: Sequence[Row], codecs: Mapping[str, Codec], scratch: Path, fate: str) -> Store:
+def encode_rows(rows: Sequence[Row], codecs: Mapping[str, Codec], fate: str) -> Iterator[tuple[str, Encoded]]:
     """Over-long rows and those with a blank source are left out and reported; any other fault is an error."""
     too_long: list[str] = []
     blank: list[str] = []
-
-    def encoded() -> Iterator[tuple[str, Encoded]]:
-        with progress_bar() as bar:
-            for origin, example in bar.track(rows, description="Encoding"):
-                try:
-                    row = {name: codec.encode(example[name]) for name, codec in codecs.items()}
-                except RowTooLong as error:
-                    too_long.append(f"{origin}: {error}")
-                except UserError as error:
-                    raise UserError(f"{origin}: {error}") from None
+    with progress_bar() as bar:
+        for origin, example in bar.track(rows, description="Encoding"):
+            try:
+                row = {name: codec.encode(example[name]) for name, codec in codecs.items()}
+            except RowTooLong as error:
+                too_long.append(f"{origin}: {error}")
+            except UserError as error:
+                raise UserError(f"{origin}: {error}") from None
+            else:
+                if "source" in row and not len(row["source"]):
+                    blank.append(origin)
                 else:
-                    if "source" in row and not len(row["source"]):
-                        blank.append(origin)
-                    else:
-                        yield origin, row
-
-    store = Store(encoded(), codecs, scratch)
+                    yield origin, row
     for reason, origins in (("are too long", too_long), ("have a blank or silent source", blank)):
         if origins:
             note(f"{len(origins)} of {len(rows)} rows {reason} and {fate}; the first is {origins[0]}")
-    if not store:
+    if len(too_long) + len(blank) == len(rows):
         raise UserError("no usable row is left")
-    return store
+
+
+def check_inputs(rows: Sequence[Row], task: Task, codecs: Mapping[str, Codec]) -> None:
+    """A broken validation row should stop a run at its start, not at its first validation."""
+    for _ in encode_rows(rows, {name: codecs[name] for name in task.inputs}, "count as empty"):
+        pass
+
+
+def fresh_noise(codecs: Mapping[str, Codec], share: float) -> Redraw:
+    """Hide other words of a row in each epoch."""
+
+    def redraw(row: Encoded, epoch: int) -> Encoded:
+        source = hide_words(codecs["target"].decode(row["target"]), share, epoch)
+        try:
+            return {**row, "source": codecs["source"].encode(source)}
+        except RowTooLong:  # a mask inside a subword can lengthen a row that was at the limit
+            return row
+
+    return redraw
 
 
 def fit_model(model: Model, store: Store) -> None:

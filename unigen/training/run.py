@@ -9,22 +9,32 @@ import torch
 
 from unigen.checkpoint import CONFIG, Checkpoint
 from unigen.codecs.base import Codec
-from unigen.config import Options, merge
+from unigen.config import Options, merge, read_yaml, to_yaml
 from unigen.console import note
 from unigen.data.store import Store
 from unigen.engines.eager import find_device
 from unigen.engines.processor import usable_cores
 from unigen.errors import UserError
 from unigen.evaluation import Row
+from unigen.generator import Generator
 from unigen.loading import create_decoder, load_generator
 from unigen.model import Model
 from unigen.nn.weights import borrow_weights
-from unigen.training.folder import PLAN, WORK, claimed, unused_folder
-from unigen.training.labelling import LABELS, label, load_labels, relabel, save_labels
-from unigen.training.options import RECIPE
+from unigen.storage import write_text
+from unigen.training.config import RECIPE
+from unigen.training.folder import EARLIER, PLAN, WORK, claimed, unused_folder
 from unigen.training.plan import Plan, plan_run
-from unigen.training.preparation import encode_rows, fit_codecs, fit_model, read_rows
+from unigen.training.preparation import (
+    check_inputs,
+    encode_rows,
+    fit_codecs,
+    fit_model,
+    fresh_noise,
+    read_rows,
+)
+from unigen.training.references import as_rows, as_streams
 from unigen.training.state import STATE
+from unigen.training.teaching import Teaching
 from unigen.training.trainer import Trainer
 from unigen.training.validation import Validator
 
@@ -43,7 +53,7 @@ class Paused(Exception):
 class Result:
     folder: Path
     valid: list[Row]
-    teacher: Path | None
+    teachers: Mapping[str, Path]  # by role
     device: torch.device
 
 
@@ -59,36 +69,40 @@ class Run:
         self.device = find_device(automatic if config.device == "auto" else config.device)
         name = config.recipe or f"{config.task['name']}-{plan.model.name}"
         self.folder = Path(config.out) if config.out else unused_folder(name)
-        self.teacher = self._place("teacher", config.teacher)
-        self.start = self._place("init", config.init) or self.teacher
-
-    def _place(self, role: str, reference: str | None) -> Path | None:
-        if reference is None:
-            return None
-        return self.folder / role if reference.startswith(RECIPE) else Path(reference)
+        self.helpers = {
+            role: self.folder / role if reference.startswith(RECIPE) else Path(reference)
+            for role, reference in config.helpers.items()
+        }
+        self.teachers = {role: path for role, path in self.helpers.items() if role.startswith("teacher")}
+        self.start = self.helpers.get("init") or self.helpers.get("teacher")
 
     def train(self) -> Result:
         with claimed(self.folder, self.plan.options, resume=self.config.resume):
             try:
                 rows, valid = read_rows(self.plan.splits, self.plan.task)
-                if not (self.folder / CONFIG).exists():
+                teaching = Teaching(self.config, self.plan.task, self.folder, self._load_teacher)
+                if self.plan.earlier and not (self.folder / CONFIG).exists():
                     self._train_earlier_runs()
-                trainer = self._prepare(rows, valid)
+                trainer = self._prepare(rows, valid, teaching)
                 if not trainer.run():
                     raise Paused(self.folder, on_request=trainer.reached_stop)
             except Paused as pause:
                 raise Paused(self.folder, on_request=pause.on_request) from None
             except KeyboardInterrupt:
                 raise Paused(self.folder, on_request=False) from None
-        return Result(self.folder, valid, self.teacher, self.device)
+        return Result(self.folder, valid, self.teachers, self.device)
 
     def _train_earlier_runs(self) -> None:
+        if not (self.folder / EARLIER).exists():
+            write_text(self.folder / EARLIER, to_yaml(dict(self.plan.earlier)))
+        first_asked = read_yaml(self.folder / EARLIER)
         for role, command in self.plan.earlier.items():
+            command = command | {key: command[key] or first_asked[role][key] for key in ("task", "train")}
             if (self.folder / role / PLAN).exists():  # it knows its own options
                 command = {key: command[key] for key in ("device", "threads") if key in command}
             train(command | {"out": str(self.folder / role), "resume": True})
 
-    def _prepare(self, rows: list[Row], valid: list[Row]) -> Trainer:
+    def _prepare(self, rows: list[Row], valid: list[Row], teaching: Teaching) -> Trainer:
         plan, config, folder = self.plan, self.config, self.folder
         torch.set_num_threads(config.threads or usable_cores())
         for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
@@ -97,10 +111,13 @@ class Run:
         begun = (folder / CONFIG).exists()
         origin = folder if begun else self.start
         codecs = Checkpoint(origin).load_codecs(plan.task) if origin else fit_codecs(plan.task, rows)
-        # A broken validation row should stop the run now, not at the first validation.
-        encode_rows(valid, {name: codecs[name] for name in plan.task.inputs}, folder / WORK, "count as empty")
-        store = encode_rows(self._distilled(rows), codecs, folder / WORK, "are left out")
-        model = self._model(codecs, store)
+        check_inputs(valid, plan.task, codecs)
+        rows = self._taught(rows, teaching)
+        torch.manual_seed(config.seed)
+        model = Model(plan.model, codecs)
+        store = self._store(rows, codecs, model)
+        fit_model(model, store)
+        self._borrow(model)
         size = sum(weight.numel() for weight in model.parameters())
         note(f"Training {plan.model.name} ({size / 1e6:.1f}M parameters) on {len(store)} rows, in {folder}")
 
@@ -113,27 +130,33 @@ class Run:
         checkpoint.update(options)  # only now is a resumed run known to have the same data
         return trainer
 
-    def _distilled(self, rows: list[Row]) -> list[Row]:
-        if self.teacher is None:
-            return rows
+    def _load_teacher(self, folder: Path) -> Generator:
         config = self.config
-        if not (self.folder / LABELS).exists():
-            options = {
-                "decoder": config.teacher_decoder,
-                "threads": config.threads,
-                "device": str(self.device),
-            }
-            teacher = load_generator(self.teacher, options)
-            save_labels(self.folder, label(rows, teacher, recombined=config.recombined, seed=config.seed))
-        return relabel(rows, load_labels(self.folder))
+        options = {"decoder": config.teacher_decoder, "threads": config.threads, "device": str(self.device)}
+        return load_generator(folder, options)
 
-    def _model(self, codecs: Mapping[str, Codec], store: Store) -> Model:
-        torch.manual_seed(self.config.seed)
-        model = Model(self.plan.model, codecs)
-        fit_model(model, store)
+    def _taught(self, rows: list[Row], teaching: Teaching) -> list[Row]:
+        """The rows to train on: the real or the distilled ones, then those that teachers add."""
+        distilled, added = rows, list[Row]()
+        if self.teachers:
+            distilled, added = teaching.forward(rows, list(self.teachers.values()))
+            # `distilled[n]` is `rows[n]` with the teachers' targets.
+        if backward := self.helpers.get("backward_teacher"):
+            added += teaching.backward(rows, backward)
+        return distilled + added
+
+    def _store(self, rows: list[Row], codecs: Mapping[str, Codec], model: Model) -> Store:
+        if any(getattr(head, "reads_references", False) for head in model.heads.values()):
+            rows, codecs = as_streams(rows, codecs)
+        else:
+            rows = as_rows(rows, codecs)
+        share = self.plan.splits.config.denoise
+        redraw = fresh_noise(codecs, share) if share else None
+        return Store(encode_rows(rows, codecs, "are left out"), codecs, self.folder / WORK, redraw)
+
+    def _borrow(self, model: Model) -> None:
         if self.start and not (self.folder / STATE).exists():
             share = borrow_weights(model, Checkpoint(self.start).weights())
             if self.config.init and not share:
                 raise UserError(f"no weight of {self.start} has a shape that this model can use")
             note(f"{share:.0%} of the weights start from {self.start}.")
-        return model

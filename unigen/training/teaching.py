@@ -1,0 +1,109 @@
+"""The training rows that teachers make: forward and reverse distillation, and back-translation."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+from pathlib import Path
+
+from unigen.config import without
+from unigen.console import note
+from unigen.data.files import read_records
+from unigen.data.records import Record, further_references, reference_names
+from unigen.errors import UserError
+from unigen.evaluation import Row
+from unigen.generator import Generator
+from unigen.streams import Example
+from unigen.task import Task
+from unigen.training.config import RunConfig
+from unigen.training.folder import WORK
+from unigen.training.labelling import Label, labels_for
+from unigen.training.recombination import recombine
+
+LABELS, BACKWARD_LABELS = WORK / "labels.jsonl", WORK / "backward-labels.jsonl"
+
+
+class Teaching:
+    """Reads the unlabelled files at once, so that a fault in them shows before any teacher is trained."""
+
+    def __init__(
+        self, config: RunConfig, task: Task, folder: Path, load: Callable[[Path], Generator]
+    ) -> None:
+        self.config, self.task, self.folder, self.load = config, task, folder, load
+        self.sources = [row for path in config.extra_sources for row in self._unlabelled(path)]
+        self.targets = [
+            Row(record.origin, {"target": text})
+            for path in config.extra_targets
+            for record in self._column(path, "target")
+            if (text := record.text("target")).strip()
+        ]
+
+    def _column(self, path: str, name: str) -> Sequence[Record]:
+        if not (records := read_records([path], {name: self.task.columns.get(name, ())})):
+            raise UserError(f"{path} holds no rows")
+        return records
+
+    def _unlabelled(self, path: str) -> list[Row]:
+        records, is_text = self._column(path, "source"), self.task.codecs()["source"].kind == "tokens"
+        items = (record.text("source") if is_text else record.media("source") for record in records)
+        rows = []
+        for record, request in zip(records, self.task.requests(items), strict=True):
+            if isinstance(request, UserError):
+                raise UserError(f"{record.origin}: {request}")
+            if not is_text or record.text("source").strip():
+                rows.append(Row(record.origin, request))
+        return rows
+
+    def forward(self, rows: Sequence[Row], teachers: Sequence[Path]) -> tuple[list[Row], list[Row]]:
+        """The rows with the teachers' outputs in place of their targets, and the inputs that they add."""
+        known, config = [*rows, *self.sources], self.config
+
+        @cache
+        def splices() -> list[Example]:
+            texts = [row.example["source"] for row in rows] if config.recombined else []
+            count = round(config.recombined * len(rows))
+            return [{"source": text} for text in recombine(texts, count, config.seed)]
+
+        by_teacher = []
+        spliced: dict[str, tuple[str, list[Label]]] = {}  # by source: its origin and its labels
+        for number, teacher in enumerate(teachers, 1):
+            path = self.folder / (LABELS.with_stem(f"labels-{number}") if number > 1 else LABELS)
+            labels, whole = labels_for(
+                path, partial(self.load, teacher), [row.example for row in known], splices
+            )
+            by_teacher.append(labels)
+            for line, example in enumerate(whole, len(known) + 1):
+                spliced.setdefault(example["source"], (f"{path}:{line}", []))[1].append(example)
+            self._report(teacher, labels, len(rows), "keep their other targets")
+            if config.recombined:
+                note(f"It also labelled {len(whole)} recombined inputs.")
+        taught = [_taught(row, labels) for row, *labels in zip(known, *by_teacher, strict=True)]
+        added = [*taught[len(rows) :], *(_taught(Row(at, {}), labels) for at, labels in spliced.values())]
+        return [new or row for row, new in zip(rows, taught, strict=False)], [row for row in added if row]
+
+    def backward(self, rows: Sequence[Row], teacher: Path) -> list[Row]:
+        """New rows: real targets, with the sources that a backward teacher writes for them."""
+        rows = rows if self.config.reverse_distillation else []
+        known = [*rows, *self.targets]
+        inputs = [{"source": row.example["target"]} for row in known]
+        labels, _ = labels_for(self.folder / BACKWARD_LABELS, partial(self.load, teacher), inputs)
+        self._report(teacher, labels, len(rows), "add nothing")
+        return [
+            Row(row.origin, {"source": label["target"], "target": row.example["target"]})
+            for row, label in zip(known, labels, strict=True)
+            if label
+        ]
+
+    @staticmethod
+    def _report(teacher: Path, labels: list[Label], rows: int, fate: str) -> None:
+        parts = {"rows": labels[:rows], "extra lines": labels[rows:]}
+        counts = [f"{len(own) - own.count({})} of {len(own)} {name}" for name, own in parts.items() if own]
+        rest = f"; it refused or did not finish the rest, which {fate}" if {} in labels else ""
+        note(f"The teacher {teacher} labelled {' and '.join(counts)}{rest}.")
+
+
+def _taught(row: Row, labels: Sequence[Mapping[str, str]]) -> Row | None:
+    """The row with a reference from each teacher that wrote one; None if none did."""
+    if not (written := [label for label in labels if label]):
+        return None
+    example = without(row.example, *further_references(row.example)) | dict(written[0])
+    further = zip(reference_names(len(written))[1:], written[1:], strict=True)
+    return Row(row.origin, example | {name: label["target"] for name, label in further})
