@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from unigen.cli.arguments import parse
+from unigen.errors import UserError
 from unigen.training.plan import plan_run
 
 
@@ -42,6 +43,12 @@ def resolved(command):
         ("train task=mt resume=true", "out=DIR"),
         ("train task=mt device=abacus", "not available"),
         ("distill task=mt", "teacher="),
+        ("train task=mt model=cmlm loss=oax", "did you mean 'oaxe'"),
+        ("train task=mt model=cmlm loss=[]", "one or more names"),
+        ("train task=mt model=cmlm loss=ddrs", "does not apply"),
+        ("train task=mt model=cmlm loss.bon.n=3", "as in loss=[ce,bon]"),
+        ("train task=mt model=cmlm loss=bon loss.weight=3", "loss.NAME.OPTION"),
+        ("train task=mt model=cmlm loss=bon loss.bon.wieght=3", "did you mean 'loss.bon.weight'"),
         ("generate input=-", "checkpoint= is required"),
         ("generate checkpoint=nowhere input=-", "not a checkpoint"),
         ("generate checkpoint=x input=- thread=1", "did you mean 'threads'"),
@@ -111,3 +118,38 @@ def test_a_dry_run_prints_a_file_that_resolves_to_itself(resolved, tmp_path, rec
     assert options["train"]["max_steps"]
     (tmp_path / "again.yaml").write_text(yaml.safe_dump(options))
     assert resolved(f"config={tmp_path / 'again.yaml'}") == options
+
+
+def test_a_choice_of_losses_replaces_and_an_option_alone_adjusts(resolved, tmp_path):
+    def weights(*arguments):
+        options = resolved("task=mt", "model=cmlm", *arguments)
+        assert "loss" not in options
+        return {name: own["weight"] for name, own in options["model"]["heads"]["masked"]["loss"].items()}
+
+    assert weights("loss.bon.weight=0.9", "loss=[ce,bon]") == {"ce": 1, "bon": 0.9}
+    assert weights("loss.ce.weight=2") == {"ce": 2}
+    for key in ("loss", "model.heads.masked.loss"):
+        (tmp_path / "my.yaml").write_text(f"{key}: {{ce: , bon: {{weight: 0.5}}}}")
+        file = f"config={tmp_path / 'my.yaml'}"
+        assert weights(file) == {"ce": 1, "bon": 0.5}
+        assert weights(file, "loss.ce.weight=2") == {"ce": 2, "bon": 0.5}
+        assert weights(file, "loss=oaxe") == weights(file, f"{key}=oaxe") == {"oaxe": 1}
+
+
+def test_a_run_resumes_with_its_losses_and_passes_them_on(train, resolved, tmp_path):
+    losses = ["loss=[ce,bon]", "loss.bon.weight=0.9"]
+    (tmp_path / "t.tsv").write_text("a b\tc d\ne f\tg h\n")
+    sizes = [
+        "model.width=16",
+        "model.feed_forward=16",
+        "train.max_steps=1",
+        f"data.train={tmp_path / 't.tsv'}",
+    ]
+    folder = train(tmp_path / "run", "task=mt", "model=cmlm", *sizes, *losses)
+    resuming = [f"out={folder}", "resume=true"]
+    assert resolved(*resuming, *losses) == resolved(*resuming)
+    for other in ("loss=ce", "loss.bon.weight=0.8", "model.heads.masked.loss=ce"):
+        with pytest.raises(UserError, match="differs from the run"):
+            plan_run(parse([*resuming, other]))
+    for options, names in (([], ["ce", "bon"]), (["model.heads.masked.loss.oaxe.weight=1"], ["oaxe"])):
+        assert list(resolved(f"init={folder}", *options)["model"]["heads"]["masked"]["loss"]) == names

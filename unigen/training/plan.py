@@ -7,7 +7,7 @@ from typing import Any
 
 from unigen import plugins
 from unigen.checkpoint import Checkpoint
-from unigen.config import Options, as_options, build, field_names, named_losses, nest, without
+from unigen.config import Options, as_options, build, field_names, nest, without
 from unigen.data.directions import Direction
 from unigen.data.splits import Splits, data_config
 from unigen.errors import UserError
@@ -108,7 +108,7 @@ def _checked(options: Options, own: Options) -> Plan:
             f"the model {model.name!r} does not fit the task {config.task['name']!r}: {reason}; "
             f"these models fit: {', '.join(fitting_models(task)) or 'none'}"
         )
-    heads = _with_defaults(with_losses(_with_defaults(model.heads), config.loss))
+    heads = _with_defaults(with_losses(model.heads, config.loss))
     model = replace(model, heads=heads)
     decoder = create_decoder(config.decoder, model.heads, codecs)
     stored = without(as_options(config), *PER_COMMAND, "loss") | {
@@ -134,13 +134,10 @@ def _checked(options: Options, own: Options) -> Plan:
 
 
 def _with_defaults(heads: Mapping[str, Options]) -> dict[str, Options]:
-    complete = {}
-    for name, head in heads.items():
-        if isinstance(head.get("loss"), str | list):
-            head = head | {"loss": named_losses(head["loss"])}
-        config = plugins.configure("head", {"name": name} | head, f"model.heads.{name}.")
-        complete[name] = head | as_options(config)
-    return complete
+    return {
+        name: head | as_options(plugins.configure("head", {"name": name} | head, f"model.heads.{name}."))
+        for name, head in heads.items()
+    }
 
 
 def fitting_models(task: Task) -> list[str]:
