@@ -40,16 +40,18 @@ def tagged(train, tmp_path_factory):
         write(folder / f"train.{code}", [line for lines in pairs for line in lines])
     files = f"[{','.join(str(folder / f'train.{code}') for code in WORDS)}]"
     data = [f"data.train={files}", f"data.valid={files}", "data.directions=[en-de,en-fr]"]
-    return train(folder / "run", "task=mt", "task.context=1", *SMALL, *data, "train.max_steps=150")
+    return train(folder / "run", "task=mt", "task.context=1", *SMALL, *data, "train.max_steps=100")
 
 
 def test_the_tag_and_the_context_decide_the_output(tagged):
     model = unigen.load(tagged, engine="torch", task={"language": "de"})
     inputs = ["one", "two", {"source": "three", "language": "fr"}, "", "two"]
-    outputs = model.stream(model.task.requests(inputs))
+    outputs = model.stream(model.task.in_context(map(model.task.request, inputs)))
     assert [output.text for output in outputs] == ["eins", "zwei eins", "trois deux", "", "zwei"]
     alone = unigen.load(tagged, engine="torch", task={"language": "fr", "use_context": False})
-    assert [output.text for output in alone.stream(alone.task.requests(["one", "two"]))] == ["un", "deux"]
+    assert [
+        output.text for output in alone.stream(alone.task.in_context(map(alone.task.request, ["one", "two"])))
+    ] == ["un", "deux"]
 
 
 def test_a_missing_or_untrained_language_is_refused(tagged):

@@ -1,7 +1,7 @@
 """The Task interface: what the data means and how to score it. A task knows no model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -58,12 +58,12 @@ class Task(ABC):
         """The input streams for one input: a line of a file, or an item of `generate`'s list."""
         return dict.fromkeys(self.inputs, item)
 
-    def requests(self, items: Iterable[Any]) -> Iterator[Example | UserError]:
-        """A request for each input in turn, without reading ahead. A refused input is its error.
+    def in_context(self, requests: Iterable[Example | UserError]) -> Iterable[Example | UserError]:
+        """The requests of one input file or call, in turn and without reading ahead; a refused one is its error.
 
-        Override this where an input depends on those before it.
+        Override this where a request depends on those before it.
         """
-        return (item if isinstance(item, UserError) else self.request(item) for item in items)
+        return requests
 
     def kinds(self) -> dict[str, str]:
         return {name: codec.kind for name, codec in self.codecs().items()}

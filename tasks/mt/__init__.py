@@ -14,6 +14,10 @@ from unigen.task import Task, TextTask
 from unigen_tasks.mt.sentences import Sentence, SentenceCodec
 
 
+class NoLanguage(UserError):
+    """A model writes several languages, and none was chosen."""
+
+
 class Translation(TextTask):
     """Machine translation, into one language or several, with or without the sentences before."""
 
@@ -69,42 +73,34 @@ class Translation(TextTask):
 
     def request(self, item: Any) -> Example:
         """`item` is the text, or a mapping of `source` and `language`."""
-        return self._request(item, ())
+        if isinstance(item, Mapping) and item.keys() == {"source", "language"}:
+            item, language = item["source"], self._language(item["language"])
+        else:
+            language = self._language(None)
+        is_plain = self.plain_source or not isinstance(item, str)  # the codec refuses what is not text
+        return {"source": item if is_plain else Sentence(item, language)}
 
-    def requests(self, items: Iterable[Any]) -> Iterator[Example | UserError]:
+    def in_context(self, requests: Iterable[Example | UserError]) -> Iterator[Example | UserError]:
         """An input's context is the inputs before it, back to a blank one."""
         context: deque[str] = deque(maxlen=self._reach)
-        for item in items:
-            if isinstance(item, UserError):
-                yield item
+        for request in requests:
+            if isinstance(request, NoLanguage):  # one mistake, not one for each line
+                raise request
+            if isinstance(request, UserError) or not isinstance(text := request["source"], Sentence):
+                yield request
                 continue
-            if not isinstance(item, Mapping):
-                self._language(None)  # a missing task.language is one mistake, not one for each line
-            try:
-                request = self._request(item, tuple(context))
-            except UserError as error:
-                yield error
-                continue
-            if isinstance(text := request["source"], str):
-                context.appendleft(str(text))
-                if not text.strip():
-                    context.clear()
-            yield request
-
-    def _request(self, item: Any, context: Sequence[str]) -> Example:
-        fields = item if isinstance(item, Mapping) else {"source": item}
-        if "source" not in fields or fields.keys() - {"source", "language"}:
-            raise UserError(f"an input has the keys source and language, not {', '.join(map(str, fields))}")
-        text, language = fields["source"], self._language(fields.get("language"))
-        is_plain = self.plain_source or not isinstance(text, str)  # the codec refuses what is not text
-        return {"source": text if is_plain else Sentence(text, language, context)}
+            yield {**request, "source": Sentence(text, text.language, tuple(context))}
+            if text.strip():
+                context.appendleft(text)
+            else:
+                context.clear()
 
     def _language(self, asked: str | None) -> str | None:
         known = self.config.languages
         language = self.config.language if asked is None else asked
         if language is None:
             if len(known) > 1:
-                raise UserError(f"say which language to write: task.language= one of {', '.join(known)}")
+                raise NoLanguage(f"say which language to write: task.language= one of {', '.join(known)}")
             return known[0] if known else None
         if not known:
             raise UserError(f"the language {language!r} cannot be chosen: this model has no task.languages")

@@ -45,7 +45,7 @@ class Teaching:
         records, is_text = self._column(path, "source"), self.task.codecs()["source"].kind == "tokens"
         items = (record.text("source") if is_text else record.media("source") for record in records)
         rows = []
-        for record, request in zip(records, self.task.requests(items), strict=True):
+        for record, request in zip(records, self.task.in_context(map(self.task.request, items)), strict=True):
             if isinstance(request, UserError):
                 raise UserError(f"{record.origin}: {request}")
             if not is_text or record.text("source").strip():
