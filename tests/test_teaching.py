@@ -12,7 +12,6 @@ from unigen.codecs.text import TextCodec
 from unigen.data.noise import hide_words
 from unigen.errors import UserError
 from unigen.generator import Output
-from unigen.models.ctc import CtcHead
 from unigen.training import labelling, run
 from unigen.training.plan import plan_run
 
@@ -105,12 +104,13 @@ def test_the_backward_model_reads_the_same_data_the_other_way(models, data):
         assert (record.text("target"), record.text("source")) == PAIRS[0]
 
 
-@pytest.mark.parametrize("reads", [False, True])
-def test_several_teachers_give_streams_or_rows(train, models, asked, stores, tmp_path, monkeypatch, reads):
-    monkeypatch.setattr(CtcHead, "reads_references", reads, raising=False)
-    train(tmp_path, f"teacher=[{models / 'a'},{models / 'b'}]", "model=ctc", "train.max_steps=1")
+@pytest.mark.parametrize("loss", ["ctc", "ddrs"])
+def test_several_teachers_give_streams_or_rows(train, models, asked, stores, tmp_path, loss):
+    train(
+        tmp_path, f"teacher=[{models / 'a'},{models / 'b'}]", "model=ctc", f"loss={loss}", "train.max_steps=1"
+    )
     (first, _), (second, _) = PAIRS[:2]
-    if reads:
+    if loss == "ddrs":
         assert list(stores[0].codecs) == ["source", "target", "target_2"]
         assert texts(stores[0])[:2] == [
             (first, f"a {first}", f"a {first}"),

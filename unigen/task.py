@@ -59,7 +59,7 @@ class Task(ABC):
         return dict.fromkeys(self.inputs, item)
 
     def in_context(self, requests: Iterable[Example | UserError]) -> Iterable[Example | UserError]:
-        """The requests of one input file or call, in turn and without reading ahead; a refused one is its error.
+        """One file's or call's requests, in turn and without reading ahead. A refused one is its error.
 
         Override this where a request depends on those before it.
         """
