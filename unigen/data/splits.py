@@ -178,7 +178,7 @@ class Splits:
         """Every line of the files, or both sides of a corpus, as a target of its own."""
         if "document" in self.columns:
             raise UserError("data.denoise works on single sentences; add the context when fine-tuning")
-        choices = [(header,) for header in self.config.columns] or [()]
+        choices: list[Sequence[str]] = [(header,) for header in self.config.columns] or [()]
         tables = (read_records([path], {"text": ()}, chosen) for path in paths for chosen in choices)
         texts = [(row, row.text("text")) for rows in tables for row in rows]
         if not paths:

@@ -35,7 +35,7 @@ def check_options(config: RunConfig, data: DataConfig, task: Task) -> None:
     text_pairs = kinds == {"source": "tokens", "target": "tokens"}
     one_target = kinds.keys() - {*task.inputs} == {"target"}
     plain = "plain text, with no language tag or context"
-    for name, given, need, met in (
+    for name, asked, need, met in (
         ("recombined=", config.recombined, f"whose one input is {plain}", reads_text),
         ("train.join", config.train.join, "with no language tag or context", task.plain_source),
         ("extra_sources=", config.extra_sources, "with one input", one_input),
@@ -50,7 +50,7 @@ def check_options(config: RunConfig, data: DataConfig, task: Task) -> None:
             one_target,
         ),
     ):
-        if given and not met:
+        if asked and not met:
             raise UserError(f"{name} needs a task {need}")
 
 

@@ -72,7 +72,7 @@ class Teaching:
             by_teacher.append(labels)
             for line, example in enumerate(whole, len(known) + 1):
                 spliced.setdefault(example["source"], (f"{path}:{line}", []))[1].append(example)
-            self._report(teacher, labels, len(rows), "keep their other targets")
+            self._report(teacher, labels, len(rows), "keep any target that they have")
             if config.recombined:
                 note(f"It also labelled {len(whole)} recombined inputs.")
         taught = [_taught(row, labels) for row, *labels in zip(known, *by_teacher, strict=True)]
