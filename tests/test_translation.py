@@ -3,8 +3,10 @@
 import random
 
 import pytest
+import torch
 
 import unigen
+from unigen.checkpoint import Checkpoint
 from unigen.cli.arguments import parse
 from unigen.errors import UserError
 from unigen.training.plan import plan_run
@@ -139,3 +141,24 @@ def test_a_table_names_each_rows_language_and_document(tmp_path):
 def test_a_corpus_of_unrelated_sentences_gives_no_context():
     with pytest.raises(UserError, match="has no documents"):
         plan_run(parse(["task=mt", "task.context=1"])).splits.read("train")
+
+
+def test_context_does_not_stretch_the_canvas(tagged):
+    checkpoint = Checkpoint(tagged)
+    codec = checkpoint.codecs["source"]
+    sources = [codec.encode(Sentence("one", "de", context)) for context in ([], ["two three two"])]
+    source = codec.collate(sources).map(torch.from_numpy)
+    assert (
+        checkpoint.model().encode(source.values, source.lengths).lengths.tolist() == [len(sources[0]) + 1] * 2
+    )
+
+
+def test_generate_reads_documents_on_the_default_engine(command, tagged, tmp_path):
+    arguments = [
+        "generate",
+        f"checkpoint={tagged}",
+        f"input={write(tmp_path / 'in', ['one', 'two', '', 'two'])}",
+    ]
+    assert command(*arguments, "task.language=de", "precision=fp32")[:2] == (0, "eins\nzwei eins\n\nzwei\n")
+    status, out, err = command(*arguments, "engine=torch")
+    assert (status, out, err.count("say which language")) == (2, "", 1)

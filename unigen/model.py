@@ -64,6 +64,9 @@ class Head(nn.Module, ABC):
     predicts: ClassVar[str | None] = None
     """The kind of `Prediction` that it hands to the criteria in its `loss` option, if it has one."""
 
+    reads_references = False
+    """It learns from the streams `target_2`, `target_3` and so on too. Otherwise each becomes a row."""
+
     def __init__(self, config: Any, parts: Parts) -> None:
         super().__init__()
         self.config = config
@@ -152,7 +155,7 @@ class Model(nn.Module):
         """(batch,) the lengths of the encoder's output, without running it."""
         if self.encoder is None:
             return torch.zeros(len(batch), dtype=torch.long)
-        return self.encoder.frames(batch["source"].lengths)
+        return self.encoder.frames(batch["source"].values, batch["source"].lengths)
 
     def forward(self, batch: Batch, lesson: Lesson) -> dict[str, Loss]:
         """Each head's weighted loss."""

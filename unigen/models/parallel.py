@@ -47,14 +47,11 @@ class ParallelHead(TokenHead):
         objective = Objective(self.predicts, config.loss, self.usual_loss)
         super().__init__(config, parts, may_write=[*may_write, *objective.may_write(parts.codec.tokens())])
         self.objective = objective
+        self.reads_references = any(criterion.reads_references for criterion in objective.chosen)
         if config.layerwise and parts.layers < 2:
             raise UserError("layer-wise prediction needs model.decoder_layers=2 or more")
         width, inner = parts.size.width, parts.layers - 1 if config.layerwise else 0
         self.feedback = nn.ModuleList(zeroed(nn.Linear(2 * width, width)) for _ in range(inner))
-
-    @property
-    def reads_references(self) -> bool:
-        return any(criterion.reads_references for criterion in self.objective.chosen)
 
     @contextmanager
     def guessing(self) -> Iterator[None]:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from unigen.codecs.audio import AudioCodec
-from unigen.codecs.base import Codec
+from unigen.codecs.base import Codec, TokenCodec
 from unigen.nn.augment import Augmentation
 from unigen.nn.conformer import Conformer
 from unigen.nn.layers import Size, within
@@ -57,6 +57,7 @@ class Encoder(nn.Module):
     ) -> None:
         super().__init__()
         self.front_end: TokenFrontEnd | AudioFrontEnd
+        self.context_follows = codec.end if isinstance(codec, TokenCodec) and codec.has_context else None
         if isinstance(codec, AudioCodec):
             self.front_end = AudioFrontEnd(size.width, sample_rate=codec.rate, augmentation=augmentation)
         else:
@@ -64,14 +65,17 @@ class Encoder(nn.Module):
             self.front_end = TokenFrontEnd(embedding, codec.tokens().end)
         self.stack = Conformer(size, layers) if body == "conformer" else Transformer(size, layers)
 
-    def frames(self, lengths: Tensor) -> Tensor:
+    def frames(self, values: Tensor, lengths: Tensor) -> Tensor:
+        """(batch,) the output's lengths. Context is attended to, but only the frames before it leave."""
+        if self.context_follows is not None:
+            before = (values == self.context_follows).long().cumsum(dim=1) == 0
+            lengths = (before & within(lengths, values.shape[1])).long().sum(dim=1)
         return self.front_end.frames(lengths)
 
     def forward(self, values: Tensor, lengths: Tensor, noise: Noise | None) -> Memory:
         inputs = Memory(*self.front_end(values, lengths, noise))
         positions = torch.arange(inputs.states.shape[1], device=values.device)[None]
+        frames = inputs.lengths if self.context_follows is None else self.frames(values, lengths)
         if isinstance(self.stack, Conformer):
-            return Memory(self.stack(inputs.states, inputs.lengths), inputs.lengths, positions, inputs.states)
-        return Memory(
-            self.stack(inputs.states, positions, inputs.visible)[0], inputs.lengths, None, inputs.states
-        )
+            return Memory(self.stack(inputs.states, inputs.lengths), frames, positions, inputs.states)
+        return Memory(self.stack(inputs.states, positions, inputs.visible)[0], frames, None, inputs.states)

@@ -7,11 +7,14 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import accumulate, batched, chain, count
 from statistics import fmean
+from typing import cast
 from unicodedata import category
 
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
+from unigen.console import note
+from unigen.evaluation import Row
 from unigen.nn.word_aligner import MOST_LINKS, WordAligner
 from unigen.streams import Stream
 
@@ -23,6 +26,21 @@ type Pair = tuple[str, str]
 type Words = tuple[list[str], list[str]]
 type Lexicon = dict[str, dict[str, float]]
 """P(aligned target word | source word)."""
+
+
+def compare(real: Sequence[Row], distilled: Sequence[Row]) -> None:
+    """Say what distillation did to these rows, if they are text on both sides."""
+    before, after = (
+        [(row.example.get("source"), row.example["target"]) for row in own] for own in (real, distilled)
+    )
+    if all(isinstance(side, str) for pair in before for side in pair):
+        figures = report(cast(list[Pair], before), cast(list[Pair], after))
+        note(
+            "Complexity, in nats a source word: {real_complexity:.3f} before distillation and "
+            "{distilled_complexity:.3f} after; divergence from the real data: {faithfulness:.3f}.".format(
+                **figures
+            )
+        )
 
 
 def report(real: Sequence[Pair], distilled: Sequence[Pair]) -> dict[str, float]:

@@ -21,6 +21,7 @@ from unigen.loading import create_decoder, load_generator
 from unigen.model import Model
 from unigen.nn.weights import borrow_weights
 from unigen.storage import write_text
+from unigen.training import complexity
 from unigen.training.config import RECIPE
 from unigen.training.folder import EARLIER, PLAN, WORK, claimed, unused_folder
 from unigen.training.plan import Plan, plan_run
@@ -140,13 +141,14 @@ class Run:
         distilled, added = rows, list[Row]()
         if self.teachers:
             distilled, added = teaching.forward(rows, list(self.teachers.values()))
-            # `distilled[n]` is `rows[n]` with the teachers' targets.
+            if not (self.folder / STATE).exists():
+                complexity.compare(rows, distilled)
         if backward := self.helpers.get("backward_teacher"):
             added += teaching.backward(rows, backward)
         return distilled + added
 
     def _store(self, rows: list[Row], codecs: Mapping[str, Codec], model: Model) -> Store:
-        if any(getattr(head, "reads_references", False) for head in model.heads.values()):
+        if any(head.reads_references for head in model.heads.values()):
             rows, codecs = as_streams(rows, codecs)
         else:
             rows = as_rows(rows, codecs)
