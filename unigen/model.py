@@ -169,7 +169,7 @@ class Model(nn.Module):
             section = {"name": name, **options}
             self.heads[name] = plugins.create("head", section, parts, prefix=f"model.heads.{name}.")
         for head in self.heads.values():
-            head.connect(self.heads)
+            head.connect(self.heads)  # type: ignore[operator]
 
     def encode(self, values: Tensor, lengths: Tensor, noise: Noise | None = None) -> Memory:
         assert self.encoder is not None
