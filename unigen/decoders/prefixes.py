@@ -48,7 +48,7 @@ class PrefixSearch(NamedTuple):
     def run(self, frames: Iterable[Frame]) -> Sequence[Candidate]:
         """The outputs left in the beam, best first."""
         blank, model = self.blank, self.language_model
-        prefixes = [Prefix(None, blank, model and model.start, 0.0, 1.0)]
+        prefixes = [Prefix(None, blank, model.start if model else None, 0.0, 1.0)]
         numbers: dict[tuple[int, int], int] = {}  # (prefix, token) to the longer prefix
         # For each prefix, the mass of all its paths and of those that end in a blank. Masses include the
         # rewards, and are rescaled at each frame, so that they add without logarithms.

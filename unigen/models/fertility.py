@@ -50,7 +50,7 @@ class FertilityHead(MaskedHead):
 
     def labels(self, batch: Batch) -> Tensor:
         """(batch, frames) the target tokens aligned to each frame. They add up to the target's length."""
-        places = self.aligner(batch["source"], batch[self.config.stream], forced=True)
+        places: Tensor = self.aligner(batch["source"], batch[self.config.stream], forced=True)
         counts = places.new_zeros(len(batch), batch["source"].values.shape[1] + 1)  # the end token's frame
         return counts.scatter_add(1, places.clamp(min=0), (places >= 0).long())
 

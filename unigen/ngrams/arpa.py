@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from unigen.data.lines import read_lines
 from unigen.errors import UserError
@@ -79,7 +80,8 @@ class _Reader:
 def read_arpa(path: Path) -> Ngrams:
     reader = _Reader(path)
     sizes = reader.header()
-    all_keys, log_probabilities, all_backoffs = [], [], []
+    all_keys: list[NDArray[np.int64]] = []
+    log_probabilities, all_backoffs = [], []
     for order, size in enumerate(sizes, 1):
         closing = "\\end\\" if order == len(sizes) else f"\\{order + 1}-grams:"
         symbols, values, backoffs = reader.section(order, size, closing)

@@ -19,7 +19,7 @@ def _discounts(counts: NDArray[Any]) -> NDArray[Any]:
         estimated = times - (times + 1) * seen[0] / (seen[0] + 2 * seen[1]) * seen[1:] / seen[:-1]
         if (estimated > 0).all():
             table[1:] = estimated
-    return table[counts.clip(max=3)]
+    return np.asarray(table[counts.clip(max=3)])
 
 
 def estimate(text: NDArray[Any], symbols: int, start: int, order: int) -> Ngrams:

@@ -65,7 +65,7 @@ class WordAligner(nn.Module):
             return
         links, priors, owners = map(torch.cat, zip(*parts, strict=True))  # (links,)
         del parts
-        pairs, links = links.unique(return_inverse=True)
+        pairs, links = torch.unique(links, return_inverse=True)
         givens = pairs // self.target_words
         table = torch.zeros(len(pairs))
         for _ in range(ROUNDS):
