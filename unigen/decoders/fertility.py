@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
     from unigen.model import Model
 
+FAINTEST = 1e-30  # keeps a logarithm finite
+
 
 def plan(model: Model, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
     """Each frame's distribution of fertilities, which is certain of 0 on padding; then the condition."""
@@ -40,8 +42,8 @@ class Fertilities(Proposer):
 
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config:
-        fertilities: Literal["average", "argmax"] = "average"
-        """The first candidate rounds the running total of the means, or takes each likeliest count."""
+        fertilities: Literal["argmax", "average"] = "argmax"
+        """The first candidate takes each likeliest count, or rounds the running total of the means."""
         samples: Count = 1
         """Candidates for each input. All but the first draw their fertilities."""
         seed: Natural = 0
@@ -57,7 +59,7 @@ class Fertilities(Proposer):
         else:
             expected = xp.sum(probabilities * engine.arange(classes), axis=2)
             ends = xp.astype(xp.round(xp.cumulative_sum(expected, axis=1, include_initial=True)), xp.int64)
-            first = ends[:, 1:] - ends[:, :-1]
+            first = xp.clip(ends[:, 1:] - ends[:, :-1], 0, classes - 1)  # against rounding at exact halves
         chosen = first[:, None]
         if self.config.samples > 1:
             # Frames are the outer axis, so a frame's draws are the same under any padding.
@@ -80,7 +82,8 @@ class Fertilities(Proposer):
     def propose(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
         xp, codec, count = engine.xp, self.codecs["target"].tokens(), self.config.samples
         probabilities, *condition = self._plan(engine, batch)
-        fertilities = xp.reshape(self.choose(engine, probabilities), (len(batch) * count, -1))
+        chosen = self.choose(engine, probabilities)
+        fertilities = xp.reshape(chosen, (len(batch) * count, -1))
         if count > 1:
             owners = engine.arange(fertilities.shape[0]) // count
             condition = [array[owners] for array in condition]
@@ -92,7 +95,11 @@ class Fertilities(Proposer):
         target = Stream("tokens", canvas.tokens, lengths)
         if xp.any(blanks := canvas.tokens == codec.blank):  # from training with AXE
             target = compact(engine, canvas.tokens, canvas.real(engine) & ~blanks)
-        return Hypotheses({"target": target}, canvas.scores(engine), passes)
+        # Tokens alone would favour an unlikely draw that skips the hard words, so its probability counts too.
+        picked = xp.take_along_axis(probabilities, xp.matrix_transpose(chosen), axis=2) + FAINTEST
+        totals = xp.reshape(xp.sum(xp.log(picked), axis=1), (-1,))
+        scores = canvas.scores(engine) * xp.exp(totals / xp.where(lengths > 0, lengths, 1))
+        return Hypotheses({"target": target}, scores, passes)
 
     def rehearse(self, engine: Engine, batch: Batch) -> None:
         probabilities, *condition = self._plan(engine, batch)
