@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from test_decoders import CODECS, LETTERS, SOURCES, Letters, encode
+from tiny import CODECS, LETTERS, SOURCES, Letters, encode
 
 from unigen.codecs.audio import AudioCodec
 from unigen.config import build
@@ -64,9 +64,10 @@ def test_the_labels_are_the_lexicons_fertilities():
     sources = [list(row) for size in (1, 2, 3) for row in itertools.permutations(LETTERS, size)]
     batch = pairs(sources, [[token for word in row for token in lexicon[word]] for row in sources])
     head = network().heads["fertility"]
-    head.fit([(None, batch)])
+    frames = batch["source"].lengths + 1
+    head.fit([(frames, batch)])
     expected = [[len(lexicon[word]) for word in row] + [0] * (4 - len(row)) for row in sources]
-    assert head.labels(batch).tolist() == expected
+    assert head.labels(frames, batch).tolist() == expected
 
 
 @pytest.mark.parametrize("head", [{}, {"glancing": 0.5}, {"loss": {"axe": {}}}, {"inputs": "states"}])

@@ -7,7 +7,8 @@ from collections import defaultdict
 import numpy as np
 import pytest
 import torch
-from test_decoders import CODECS, HEADS, LETTERS, SOURCES, Letters, ctc_logits, model, search  # noqa: F401
+from test_decoders import HEADS, ctc_logits, model  # noqa: F401
+from tiny import CODECS, LETTERS, SOURCES, Letters, search
 
 from unigen.codecs.text import TextCodec
 from unigen.data.batching import collate

@@ -1,6 +1,6 @@
 """Letting left-to-right or right-to-left models choose among another model's candidates."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from unigen.codecs.base import Codec
+from unigen.codecs.base import Codec, TokenCodec
 from unigen.decoder import Decoder, Trace
 from unigen.decoders.candidates import Proposer, keep_best
 from unigen.engine import Engine
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from unigen.model import Model
+
+type Row = NDArray[Any]
 
 FAINTEST = np.finfo(np.float32).tiny  # stands for a score of zero, whose logarithm would not mix
 
@@ -59,22 +61,42 @@ class Reranker(NamedTuple):
     engine: Engine
 
     def __call__(
-        self, caller: Engine, sources: Sequence[Any], owners: Sequence[int], outputs: Sequence[Any]
+        self,
+        caller: Engine,
+        sources: Sequence[Row],
+        own: Codec,
+        owners: Sequence[int],
+        outputs: Sequence[Any],
     ) -> NDArray[Any]:
-        engine = copy(self.engine)
+        engine, reader, writer = (
+            copy(self.engine),
+            self.forcing.codecs["source"],
+            self.forcing.codecs["target"],
+        )
         if threads := getattr(caller, "threads", None):  # only one, when batches run side by side
             vars(engine).update(threads=threads)
-        source = _encoded(sources, self.forcing.codecs["source"]).map(engine.array)
-        target = _encoded(outputs, self.forcing.codecs["target"]).map(engine.array)
+        source = reader.collate([respell(row, own, reader) for row in sources]).map(engine.array)
+        target = writer.collate([writer.encode(text) for text in outputs]).map(engine.array)
         return engine.to_numpy(self.forcing.score(engine, source, engine.array(np.array(owners)), target))
 
 
-def _encoded(values: Iterable[Any], codec: Codec) -> Stream:
-    return codec.collate([codec.encode(value) for value in values])
+def respell(row: Row, own: Codec, other: Codec) -> Row:
+    """A source in another codec. A language tag keeps its marker, and context goes to a reader of it."""
+    if not isinstance(own, TokenCodec) or not isinstance(other, TokenCodec):
+        return other.encode(own.decode(row))
+    markers = {own.start: other.start, own.end: other.end}
+    first, *others = np.split(row, [at for at, token in enumerate(row.tolist()) if token in markers])
+    parts = [other.encode(own.decode(first))]
+    for part in others:
+        if part[0] == own.end and not other.has_context:
+            break
+        parts += [np.array([markers[int(part[0])]]), other.encode(own.decode(part[1:]))]
+    return np.concatenate(parts)
 
 
-def _decoded(stream: Stream, codec: Codec, rows: Iterable[int]) -> list[Any]:
-    return [codec.decode(stream.values[row, : stream.lengths[row]]) for row in rows]
+def _rows(engine: Engine, stream: Stream) -> list[Row]:
+    stream = stream.map(engine.to_numpy)
+    return [values[:length] for values, length in zip(stream.values, stream.lengths, strict=True)]
 
 
 class Reranked(Decoder):
@@ -92,14 +114,17 @@ class Reranked(Decoder):
         found = self.proposer.propose(engine, batch, trace)
         own = engine.to_numpy(found.scores)
         count, slots = len(own) // len(batch), np.flatnonzero(own >= 0)
-        sources = _decoded(batch["source"].map(engine.to_numpy), self.codecs["source"], range(len(batch)))
-        outputs = _decoded(found.streams["target"].map(engine.to_numpy), self.codecs["target"], slots)
+        sources, candidates = _rows(engine, batch["source"]), _rows(engine, found.streams["target"])
+        outputs = [self.codecs["target"].decode(candidates[slot]) for slot in slots]
 
         distinct: dict[tuple[int, Any], int] = {}  # a row's candidates often repeat
         pairs = zip((slots // count).tolist(), outputs, strict=True)
         places = [distinct.setdefault(pair, len(distinct)) for pair in pairs]
         owners, texts = zip(*distinct, strict=True)
-        verdicts = np.mean([reranker(engine, sources, owners, texts) for reranker in self.rerankers], axis=0)
+        verdicts = np.mean(
+            [reranker(engine, sources, self.codecs["source"], owners, texts) for reranker in self.rerankers],
+            axis=0,
+        )
         ranks = np.full(len(own), -np.inf, np.float32)
         ranks[slots] = self.weight * verdicts[places] + (1 - self.weight) * np.log(own[slots].clip(FAINTEST))
 

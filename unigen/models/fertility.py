@@ -17,7 +17,7 @@ from unigen.nn.layers import zeroed
 from unigen.nn.length_regulator import regulate
 from unigen.nn.transformer import Context
 from unigen.nn.word_aligner import WordAligner
-from unigen.streams import Batch
+from unigen.streams import Batch, Stream
 
 STEEPNESS = 1.5  # before training, each step away from a fertility of 1 costs this much log-probability
 
@@ -46,16 +46,20 @@ class FertilityHead(MaskedHead):
         self.prior = nn.Buffer(-STEEPNESS * (torch.arange(config.ratio + 1) - 1).abs(), persistent=False)
 
     def fit(self, sample: Iterable[tuple[Tensor, Batch]]) -> None:
-        self.aligner.fit((batch["source"], batch[self.config.stream]) for _, batch in sample)
+        self.aligner.fit(self._pair(frames, batch) for frames, batch in sample)
 
-    def labels(self, batch: Batch) -> Tensor:
+    def _pair(self, frames: Tensor, batch: Batch) -> tuple[Stream, Stream]:
+        """Of the source, the tokens that have frames: not its context, and not the end token."""
+        return replace(batch["source"], lengths=frames - 1), batch[self.config.stream]
+
+    def labels(self, frames: Tensor, batch: Batch) -> Tensor:
         """(batch, frames) the target tokens aligned to each frame. They add up to the target's length."""
-        places: Tensor = self.aligner(batch["source"], batch[self.config.stream], forced=True)
+        places: Tensor = self.aligner(*self._pair(frames, batch), forced=True)
         counts = places.new_zeros(len(batch), batch["source"].values.shape[1] + 1)  # the end token's frame
         return counts.scatter_add(1, places.clamp(min=0), (places >= 0).long())
 
     def learnable(self, frames: Tensor, batch: Batch) -> Tensor:
-        return self.labels(batch).amax(dim=1) <= int(self.config.ratio)
+        return self.labels(frames, batch).amax(dim=1) <= int(self.config.ratio)
 
     def fertility_logits(self, memory: Memory) -> Tensor:
         logits: Tensor = self.classify(memory.states).float() + self.prior
@@ -74,7 +78,7 @@ class FertilityHead(MaskedHead):
         return Memory(copies, lengths.clamp(min=1)), Context.of(context)  # an empty row still needs one key
 
     def loss(self, memory: Memory, batch: Batch, lesson: Lesson) -> Loss:
-        target, labels = batch[self.config.stream], self.labels(batch)
+        target, labels = batch[self.config.stream], self.labels(memory.lengths, batch)
         fits = labels.amax(dim=1) <= self.config.ratio
         target, labels = replace(target, lengths=target.lengths * fits), labels * fits[:, None]
         errors = F.cross_entropy(self.fertility_logits(memory).mT, labels, reduction="none")
