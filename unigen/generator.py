@@ -1,11 +1,13 @@
 """Inputs to outputs: encode, batch by length, search, and restore the order."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from unigen.codecs.base import Codec
+from unigen.codecs.constraints import CONSTRAINTS, ConstraintCodec, Controls
 from unigen.confidence import calibrate
+from unigen.controls import CONTROLS, asked, checked_terms, example_of, require
 from unigen.data.batching import Encoded, collate, cut, tokens_in
 from unigen.decoder import Decoder
 from unigen.engine import Engine
@@ -45,43 +47,68 @@ class Generator:
     """Rows a batch; by default batches are sized in tokens."""
     trace: bool = False
 
-    def generate(self, inputs: Iterable[Any], *, keep_going: bool = False) -> list[Output]:
+    def generate(self, inputs: Iterable[Any], *, terms: Sequence[str] = (), keep_going: bool = False) -> list[Output]:
         """One output for each input, in order: strings, or for speech paths or `(samples, rate)`.
+
+        Every output has the `terms`. An input's own controls go in a mapping, as in
+        `{"source": ..., "terms": [...], "draft": ...}`.
 
         A refused input raises `UserError`; with `keep_going` it gets an empty output with `error` set.
         """
         if isinstance(inputs, str | bytes):
             raise UserError("generate takes a list of inputs; put a single one in a list")
         outputs = []
-        for number, output in enumerate(self.stream(map(self.task.request, inputs)), start=1):
+        for number, output in enumerate(self.stream(map(self.request, inputs), terms=terms), start=1):
             if output.error and not keep_going:
                 raise UserError(f"input {number}: {output.error}")
             outputs.append(output)
         return outputs
 
-    def stream(self, examples: Iterable[Example | UserError], *, at_once: bool = False) -> Iterator[Output]:
+    def request(self, item: Any) -> Example | UserError:
+        """What `stream` takes for one input."""
+        try:
+            return item if isinstance(item, UserError) else example_of(item, self.task)
+        except UserError as error:
+            return error
+
+    def stream(self, examples: Iterable[Example | UserError], *, terms: Sequence[str] = (), at_once: bool = False) -> Iterator[Output]:
         """Outputs as they come, in bounded memory. `at_once` answers each example before reading the next."""
+        shared = checked_terms(terms)
+        require(self.decoder, asked(Controls(shared)))
         window: dict[int, Encoded | Output] = {}
         sizes: list[int] = []
         tokens = 0
         for number, example in enumerate(examples):
-            window[number] = row = self._encode(example)
-            sizes.append(1 if isinstance(row, Output) else tokens_in(row, self.codecs))
+            window[number] = row = self._encode(example, shared)
+            sizes.append(1 if isinstance(row, Output) else tokens_in(row, self._codecs_of(row)))
             tokens += sizes[-1]
             if at_once or tokens >= WINDOW_TOKENS:
                 yield from self._decode_window(window, sizes)
                 window, sizes, tokens = {}, [], 0
         yield from self._decode_window(window, sizes)
 
-    def _encode(self, example: Example | UserError) -> Encoded | Output:
+    def _codecs_of(self, row: Encoded) -> Mapping[str, Codec]:
+        return {**self.codecs, CONSTRAINTS: self._constraints} if CONSTRAINTS in row else self.codecs
+
+    @property
+    def _constraints(self) -> ConstraintCodec:
+        return ConstraintCodec(self.codecs["target"].tokens())
+
+    def _encode(self, example: Example | UserError, terms: tuple[str, ...]) -> Encoded | Output:
         if isinstance(example, UserError):  # an input that could not be read still has its place
             return Output(error=str(example))
+        own = example.get(CONTROLS)
+        if own:
+            require(self.decoder, asked(own))
         try:
             row = {name: self.codecs[name].encode(example[name]) for name in self.task.inputs}
+            if own or terms:
+                controls = replace(own, terms=checked_terms(own.terms + terms)) if own else Controls(terms)
+                row[CONSTRAINTS] = self._constraints.encode(controls)
         except UserError as error:
             return Output(error=str(error))
         if "source" in row and not len(row["source"]):  # a model would invent something
-            return Output(confidence=1.0)
+            return Output(error="the input is blank, but has terms or a draft") if own else Output(confidence=1.0)
         return row
 
     def _decode_window(self, window: Mapping[int, Encoded | Output], sizes: Sequence[int]) -> list[Output]:
@@ -109,7 +136,9 @@ class Generator:
             ):
                 traces[row].append(codec.sketch(values[:length]))
 
-        batch = collate(rows, numbers, self.codecs).map(engine.array)
+        if any(CONSTRAINTS in row for row in rows):
+            rows = [{CONSTRAINTS: self._constraints.encode(Controls()), **row} for row in rows]
+        batch = collate(rows, numbers, self._codecs_of(rows[0])).map(engine.array)
         found = self.decoder.search(engine, batch, record if self.trace else None)
         streams = {name: stream.map(engine.to_numpy) for name, stream in found.streams.items()}
         confidences = [calibrate(score, self.curve) for score in found.scores.tolist()]

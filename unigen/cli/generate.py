@@ -3,16 +3,17 @@
 import json
 import sys
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TextIO
 
 from unigen.cli.arguments import parse_with_loading
-from unigen.cli.inputs import read_inputs
+from unigen.cli.inputs import read_inputs, with_drafts
 from unigen.config import Options
 from unigen.console import note
+from unigen.controls import require
 from unigen.errors import UserError
 from unigen.generator import Output
 from unigen.loading import load_generator
@@ -25,6 +26,10 @@ class GenerateConfig:
     checkpoint: str
     input: str
     output: str | None = None
+    terms: tuple[str, ...] = ()
+    """Words or phrases that every output must have."""
+    draft: str | None = None
+    """A file with a line to start from for each input."""
     overwrite: bool = False
     format: Literal["text", "jsonl"] = "text"
 
@@ -34,15 +39,19 @@ def generate(arguments: Sequence[str]) -> int:
     refused = 0
     with _destination(config) as destination:
         generator = load_generator(config.checkpoint, loading)
+        inputs: Iterable[tuple[str, Any]] = read_inputs(config.input, generator)
+        if config.draft:
+            require(generator.decoder, ["draft"])
+            inputs = with_drafts(inputs, config.input, config.draft)
         waiting: deque[tuple[str, Any]] = deque()
 
         def requests() -> Iterator[Example | UserError]:
-            for origin, item in read_inputs(config.input, generator):
+            for origin, item in inputs:
                 waiting.append((origin, item))
-                yield item if isinstance(item, UserError) else generator.task.request(item)
+                yield generator.request(item)
 
         typed = config.input == "-" and sys.stdin.isatty()
-        for output in generator.stream(requests(), at_once=typed):
+        for output in generator.stream(requests(), terms=config.terms, at_once=typed):
             origin, item = waiting.popleft()
             if output.error:
                 refused += 1
@@ -63,7 +72,8 @@ def generate(arguments: Sequence[str]) -> int:
 def _row(output: Output, item: Any) -> Options:
     row = {"output": output.text, "confidence": round(output.confidence, 4), "passes": output.passes}
     extras = {"trace": output.trace, "unfinished": output.unfinished, "error": output.error}
-    path = {"input": str(item)} if isinstance(item, Path) else {}
+    source = item.get("source") if isinstance(item, Mapping) else item
+    path = {"input": str(source)} if isinstance(source, Path) else {}
     return path | row | {key: value for key, value in extras.items() if value}
 
 

@@ -1,21 +1,23 @@
-"""What `input=` names: lines of text, or recordings."""
+"""What `input=` names: lines of text, recordings, or a table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from unigen.data.lines import display_name, scan_lines
+from unigen.cli.control_tables import read_controls
+from unigen.data.files import is_table, read_records
+from unigen.data.lines import display_name, read_lines, scan_lines
 from unigen.errors import UserError
 from unigen.generator import Generator
 
 RECORDINGS = {".wav", ".flac", ".opus", ".ogg", ".oga", ".mp3", ".aif", ".aiff", ".sph", ".m4a", ".aac"}
-TABLES = {".csv", ".tsv", ".jsonl", ".json", ".parquet"}
 
 
 def read_inputs(name: str, generator: Generator) -> Iterator[tuple[str, Any]]:
     """Each input with its origin, or the error for a bad line. Paths in a list start from its folder."""
     path, source = Path(name), generator.codecs.get("source")
     hears = source is not None and source.kind == "audio"
+    columns = {"source": generator.task.columns.get("source", ())}
     if hears and path.is_dir():
         files = sorted(file for file in path.rglob("*") if file.suffix.lower() in RECORDINGS)
         if not files:
@@ -27,10 +29,10 @@ def read_inputs(name: str, generator: Generator) -> Iterator[tuple[str, Any]]:
         if not hears:
             raise UserError(f"{name} is a recording, and this checkpoint reads text")
         yield name, path
-    elif hears and path.suffix.lower() in TABLES:
-        from unigen.data.files import read_records
-
-        columns = {"source": generator.task.columns["source"]}
+    elif is_table(name) and (rows := read_controls(name, columns)) is not None:
+        for record, controls in rows:
+            yield record.origin, {"source": record.media("source") if hears else record.text("source"), **controls}
+    elif is_table(name) and hears:
         yield from ((record.origin, record.media("source")) for record in read_records([name], columns))
     else:
         for number, line in enumerate(scan_lines(name), start=1):
@@ -38,3 +40,22 @@ def read_inputs(name: str, generator: Generator) -> Iterator[tuple[str, Any]]:
                 f"{display_name(name)}:{number}",
                 path.parent / line if hears and isinstance(line, str) and line.strip() else line,
             )
+
+
+def with_drafts(inputs: Iterable[tuple[str, Any]], name: str, file: str) -> list[tuple[str, Any]]:
+    """The inputs from `name`, each with its line of `file`. Both are read whole, to compare their lengths."""
+    if name == file == "-":
+        raise UserError("standard input ('-') can stand for only one of input= and draft=")
+    drafts, items = list(read_lines(file)), list(inputs)
+    if len(drafts) != len(items):
+        raise UserError(
+            f"draft= needs a line for each input, but {display_name(file)} has {len(drafts)} "
+            f"and {display_name(name)} has {len(items)}"
+        )
+    drafted = []
+    for (origin, item), draft in zip(items, drafts, strict=True):
+        fields = item if isinstance(item, Mapping) else {"source": item}
+        if fields.get("draft"):
+            raise UserError(f"{origin}: the row has a draft, and draft= gives another; keep one")
+        drafted.append((origin, item if isinstance(item, UserError) else {**fields, "draft": draft}))
+    return drafted

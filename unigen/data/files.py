@@ -21,23 +21,24 @@ def read_records(paths: Sequence[str], columns: Columns, chosen: Sequence[str] =
     `chosen` gives the user's header name for each column, in place of the usual ones.
     """
     wanted = Wanted(columns, chosen)
-    if len(paths) == 1 and (len(wanted) > 1 or chosen or _is_table(paths[0])):
+    if len(paths) == 1 and (len(wanted) > 1 or chosen or is_table(paths[0])):
         return _read_table(paths[0], wanted)
     return _read_line_aligned(paths, wanted)
 
 
-def _suffix(path: str) -> str:
+def suffix_of(path: str) -> str:
+    """The suffix that names the format: in lower case, and before any `.gz`."""
     return Path(path.lower().removesuffix(".gz")).suffix
 
 
-def _is_table(path: str) -> bool:
-    return path.startswith("hf:") or _suffix(path) in _TABLE_SUFFIXES | _SPREADSHEET_SUFFIXES
+def is_table(path: str) -> bool:
+    return path.startswith("hf:") or suffix_of(path) in _TABLE_SUFFIXES | _SPREADSHEET_SUFFIXES
 
 
 def _read_table(path: str, wanted: Wanted) -> Sequence[Record]:
     if path.startswith("hf:"):
         return read_hub(path, wanted)
-    match suffix := _suffix(path):
+    match suffix := suffix_of(path):
         case ".parquet":
             return read_parquet(path, wanted)
         case ".json" | ".jsonl" | ".ndjson":
@@ -56,7 +57,7 @@ def _read_line_aligned(paths: Sequence[str], wanted: Wanted) -> list[Record]:
     expected = f"give one table, or one plain text file for each of {wanted.describe()}"
     if len(paths) != len(wanted):
         raise UserError(f"{len(paths)} files were given ({', '.join(paths)}); {expected}")
-    if table := next(filter(_is_table, paths), None):
+    if table := next(filter(is_table, paths), None):
         raise UserError(f"{table} is a table, but is in a list of files; {expected}")
     if wanted.chosen:
         raise UserError("data.columns names the columns of a table, and line-aligned files have no header")

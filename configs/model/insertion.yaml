@@ -1,0 +1,3 @@
+summary: Inserts a token into every gap at once; takes required terms.
+model.heads: {insertion: {}}
+decoder: insertion

@@ -1,0 +1,3 @@
+summary: Inserts tokens without encoding any twice; takes required terms.
+model.heads: {insnet: {}}
+decoder: insnet

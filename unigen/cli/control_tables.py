@@ -1,0 +1,102 @@
+"""Tables that give each input its own terms or draft."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from unigen.config import Options, as_list
+from unigen.controls import NAMES
+from unigen.data.cells import split_line
+from unigen.data.files import read_records, suffix_of
+from unigen.data.headers import Wanted, header_key
+from unigen.data.lines import read_text, scan_lines
+from unigen.data.records import Columns, Record
+from unigen.errors import UserError
+
+type Rows = Iterable[tuple[Record, Options]]
+
+TERM_SEPARATOR = "|"
+
+
+def read_controls(name: str, source: Columns) -> Rows | None:
+    """Each row's record and controls; None unless the table names a source column, and terms or a draft."""
+    if not Path(name).is_file():  # a pipe can be read only once
+        return None
+    match suffix_of(name):
+        case ".csv" | ".tsv":
+            return _delimited(name, source)
+        case ".json" | ".jsonl" | ".ndjson":
+            return _json(name, source)
+        case ".parquet":
+            return _parquet(name, source)
+    return None
+
+
+def _lines(name: str) -> Iterator[str]:
+    return (line for line in scan_lines(name) if isinstance(line, str) and line.strip())
+
+
+def _delimited(name: str, source: Columns) -> Rows | None:
+    first = next(_lines(name), "")
+    for delimiter in "\t,;":
+        named = Wanted({**source, **dict.fromkeys(NAMES, ())}).named(split_line(first, delimiter))
+        if "source" in named and len(named) > 1:
+            records = read_records([name], {field: source.get(field, ()) for field in named})
+            return ((record, _controls(record.fields.items())) for record in records)
+    return None
+
+
+def _json(name: str, source: Columns) -> Rows | None:
+    """Unlike a table's columns, a control's key may be missing from any row."""
+    first = next(_json_rows(name), None)
+    if not isinstance(first, dict) or not Wanted(source).named(list(first)):
+        return None
+    if not any(isinstance(row, dict) and _controls(row.items()) for row in _json_rows(name)):
+        return None
+    controls = (_controls(row.items()) if isinstance(row, dict) else {} for row in _json_rows(name))
+    return zip(read_records([name], source), controls, strict=True)
+
+
+def _json_rows(name: str) -> Iterator[Any]:
+    """Leniently, because the file may turn out to be lines of text. `read_records` reports any fault."""
+    if suffix_of(name) == ".json":
+        with suppress(UserError):
+            if isinstance(rows := _parsed(read_text(name)), list):
+                yield from rows
+                return
+    yield from map(_parsed, _lines(name))
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text, parse_int=str, parse_float=str)
+    except ValueError, RecursionError:
+        return None
+
+
+def _parquet(name: str, source: Columns) -> Rows | None:
+    found = []
+    for control in NAMES:
+        with suppress(UserError):  # no such column
+            read_records([name], {control: ()}, chosen=[control])
+            found.append(control)
+    if not found:
+        return None
+    records = read_records([name], {**source, **dict.fromkeys(found, ())})
+    return ((record, _controls(record.fields.items())) for record in records)
+
+
+def _controls(cells: Iterable[tuple[str, Any]]) -> Options:
+    controls = {header_key(key): value for key, value in cells if header_key(key) in NAMES}
+    if isinstance(controls.get("terms"), str):
+        controls["terms"] = _split_terms(controls["terms"].strip())
+    return controls
+
+
+def _split_terms(cell: str) -> list[Any]:
+    """`A|B`, `[A,B]` as on the command line, or a JSON array."""
+    if isinstance(terms := _parsed(cell), list):
+        return terms
+    return [term for part in as_list(cell) for term in part.split(TERM_SEPARATOR) if term.strip()]

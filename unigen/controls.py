@@ -1,0 +1,76 @@
+"""What a request may ask for besides its input: required terms, and a draft to start from."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from unigen import plugins
+from unigen.codecs.constraints import Controls
+from unigen.config import field_names, read_yaml, without
+from unigen.decoder import Decoder
+from unigen.errors import UserError, unknown_name
+from unigen.streams import Example
+from unigen.task import Task
+
+NAMES = tuple(field_names(Controls))
+
+CONTROLS = "controls"
+"""The key under which an example carries its `Controls`."""
+
+
+def example_of(item: Any, task: Task) -> Example:
+    """The example for one input. A mapping may hold controls beside the input, which it calls "source"."""
+    if not isinstance(item, Mapping):
+        return task.request(item)
+    rest = without(item, *NAMES)
+    example = task.request(rest["source"] if rest.keys() == {"source"} else rest)
+    if example.get("source") is rest:  # the task has no meaning of its own for a mapping
+        if "source" in rest:
+            raise unknown_name("key", str(next(key for key in rest if key != "source")), NAMES)
+        if len(rest) < len(item):
+            raise UserError("an input with terms or a draft needs the key 'source'")
+    draft = "" if item.get("draft") is None else _text(item["draft"], "a draft")
+    controls = Controls(checked_terms(item.get("terms")), draft if draft.strip() else "")
+    return {**example, CONTROLS: controls} if asked(controls) else example
+
+
+def checked_terms(terms: Any) -> tuple[str, ...]:
+    """Each term once, trimmed. A string is one term."""
+    if terms is None or terms == "":
+        return ()
+    if isinstance(terms, str):
+        terms = [terms]
+    if not isinstance(terms, Iterable) or isinstance(terms, Mapping | bytes):
+        raise UserError(f"terms must be a list of words or phrases, not {terms!r:.60}")
+    phrases = [_text(term, "a term").strip() for term in terms]
+    if not all(phrases):
+        raise UserError("a term is blank")
+    return tuple(dict.fromkeys(phrases))
+
+
+def _text(value: Any, what: str) -> str:
+    if not isinstance(value, str):
+        raise UserError(f"{what} must be text, not {value!r:.60}")
+    try:
+        value.encode()
+    except UnicodeEncodeError as error:
+        raise UserError(f"{what} holds {value[error.start]!a}, which is half a character") from None
+    return value
+
+
+def asked(controls: Controls) -> list[str]:
+    return [name for name in NAMES if getattr(controls, name)]
+
+
+def require(decoder: Decoder, names: Iterable[str]) -> None:
+    """Refuse a control that the decoder would ignore."""
+    for name in names:
+        if name not in decoder.honours:
+            able = ", ".join(_models_honouring(name))
+            raise UserError(f"this model's decoder cannot honour {name}=; these models can: {able}")
+
+
+def _models_honouring(control: str) -> list[str]:
+    decoders = {
+        model: read_yaml(path).get("decoder", {}).get("name") for model, path in plugins.presets("model").items()
+    }
+    return sorted(model for model, name in decoders.items() if name and control in plugins.find("decoder", name).honours)
