@@ -71,6 +71,9 @@ def require(decoder: Decoder, names: Iterable[str]) -> None:
 
 def _models_honouring(control: str) -> list[str]:
     decoders = {
-        model: read_yaml(path).get("decoder", {}).get("name") for model, path in plugins.presets("model").items()
+        model: read_yaml(path).get("decoder", {}).get("name")
+        for model, path in plugins.presets("model").items()
     }
-    return sorted(model for model, name in decoders.items() if name and control in plugins.find("decoder", name).honours)
+    return sorted(
+        model for model, name in decoders.items() if name and control in plugins.find("decoder", name).honours
+    )

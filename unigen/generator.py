@@ -47,7 +47,9 @@ class Generator:
     """Rows a batch; by default batches are sized in tokens."""
     trace: bool = False
 
-    def generate(self, inputs: Iterable[Any], *, terms: Sequence[str] = (), keep_going: bool = False) -> list[Output]:
+    def generate(
+        self, inputs: Iterable[Any], *, terms: Sequence[str] = (), keep_going: bool = False
+    ) -> list[Output]:
         """One output for each input, in order: strings, or for speech paths or `(samples, rate)`.
 
         Every output has the `terms`. An input's own controls go in a mapping, as in
@@ -71,7 +73,9 @@ class Generator:
         except UserError as error:
             return error
 
-    def stream(self, examples: Iterable[Example | UserError], *, terms: Sequence[str] = (), at_once: bool = False) -> Iterator[Output]:
+    def stream(
+        self, examples: Iterable[Example | UserError], *, terms: Sequence[str] = (), at_once: bool = False
+    ) -> Iterator[Output]:
         """Outputs as they come, in bounded memory. `at_once` answers each example before reading the next."""
         shared = checked_terms(terms)
         require(self.decoder, asked(Controls(shared)))
@@ -108,7 +112,11 @@ class Generator:
         except UserError as error:
             return Output(error=str(error))
         if "source" in row and not len(row["source"]):  # a model would invent something
-            return Output(error="the input is blank, but has terms or a draft") if own else Output(confidence=1.0)
+            return (
+                Output(error="the input is blank, but has terms or a draft")
+                if own
+                else Output(confidence=1.0)
+            )
         return row
 
     def _decode_window(self, window: Mapping[int, Encoded | Output], sizes: Sequence[int]) -> list[Output]:

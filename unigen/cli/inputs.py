@@ -31,7 +31,10 @@ def read_inputs(name: str, generator: Generator) -> Iterator[tuple[str, Any]]:
         yield name, path
     elif is_table(name) and (rows := read_controls(name, columns)) is not None:
         for record, controls in rows:
-            yield record.origin, {"source": record.media("source") if hears else record.text("source"), **controls}
+            yield (
+                record.origin,
+                {"source": record.media("source") if hears else record.text("source"), **controls},
+            )
     elif is_table(name) and hears:
         yield from ((record.origin, record.media("source")) for record in read_records([name], columns))
     else:

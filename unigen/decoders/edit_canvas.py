@@ -31,7 +31,12 @@ class EditCanvas:
 
     @classmethod
     def starting_from(
-        cls, engine: Engine, codec: TokenCodec, constraints: Stream | None, room: Array, context: Sequence[Array]
+        cls,
+        engine: Engine,
+        codec: TokenCodec,
+        constraints: Stream | None,
+        room: Array,
+        context: Sequence[Array],
     ) -> EditCanvas:
         """Empty rows, or each row's draft and terms. A row may grow by `room` tokens."""
         size, given = room.shape[0], 0 if constraints is None else constraints.values.shape[1]
@@ -44,7 +49,9 @@ class EditCanvas:
             pins[:, 1:-1] = engine.xp.where(real, constraints.values[:, :, 1], FREE)
         tokens[:, 0], tokens[rows, lengths - 1] = codec.start, codec.end
         passes, capped, sure = engine.full((size,), 0), engine.full((size,), False), engine.full(shape, 1.0)
-        return cls(engine, codec, rows, lengths, lengths + room, passes, capped, tokens, sure, pins, None, context)
+        return cls(
+            engine, codec, rows, lengths, lengths + room, passes, capped, tokens, sure, pins, None, context
+        )
 
     def __len__(self) -> int:
         return int(self.rows.shape[0])
@@ -109,7 +116,11 @@ class EditCanvas:
 
         tokens = moved(self.tokens, self.codec.mask)
         tokens[engine.arange(shape[1]) >= lengths[:, None]] = self.codec.pad
-        confidences, pins, cells = moved(self.confidences, 1.0), moved(self.pins, FREE), moved(self.cells, UNSEEN)
+        confidences, pins, cells = (
+            moved(self.confidences, 1.0),
+            moved(self.pins, FREE),
+            moved(self.cells, UNSEEN),
+        )
         return replace(self, lengths=lengths, tokens=tokens, confidences=confidences, pins=pins, cells=cells)
 
     def fill(self, ids: Array, probabilities: Array) -> None:

@@ -56,7 +56,9 @@ def start(model: Model, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
     return encode(model, "insertion", values, lengths)
 
 
-def slots(model: Model, tokens: Tensor, lengths: Tensor, penalty: Tensor, *source: Tensor) -> tuple[Tensor, ...]:
+def slots(
+    model: Model, tokens: Tensor, lengths: Tensor, penalty: Tensor, *source: Tensor
+) -> tuple[Tensor, ...]:
     from unigen.models.editing import real_gaps
 
     openings, states = model.heads["insertion"].slots(tokens, lengths, source_of(source))

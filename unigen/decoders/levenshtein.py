@@ -22,7 +22,9 @@ def start(model: Model, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
     return encode(model, "levenshtein", values, lengths)
 
 
-def review(model: Model, tokens: Tensor, lengths: Tensor, penalty: Tensor, *source: Tensor) -> tuple[Tensor, ...]:
+def review(
+    model: Model, tokens: Tensor, lengths: Tensor, penalty: Tensor, *source: Tensor
+) -> tuple[Tensor, ...]:
     """Each token's probability of being kept, and the median number of masks for each gap."""
     import torch
 
@@ -36,7 +38,9 @@ def review(model: Model, tokens: Tensor, lengths: Tensor, penalty: Tensor, *sour
     return keeping.where(inner_tokens(lengths, time), 1.0), counts * real_gaps(lengths, time)
 
 
-def fill(model: Model, tokens: Tensor, lengths: Tensor, masked: Tensor, *source: Tensor) -> tuple[Tensor, ...]:
+def fill(
+    model: Model, tokens: Tensor, lengths: Tensor, masked: Tensor, *source: Tensor
+) -> tuple[Tensor, ...]:
     head = model.heads["levenshtein"]
     return likeliest(head, head.states(tokens, lengths, source_of(source)), masked)
 

@@ -64,7 +64,9 @@ def random_subsequence(targets: Tensor, lengths: Tensor, noise: Noise) -> Subseq
     kept = choose(inner, counts, noise) | (within(lengths, targets.shape[1]) & ~inner)
     sizes = kept.sum(dim=1)
     places = kept.long().argsort(dim=1, descending=True, stable=True)[:, : int(sizes.max())]
-    return Subsequence(kept, places.where(within(sizes, places.shape[1]), -1), targets.gather(1, places), sizes)
+    return Subsequence(
+        kept, places.where(within(sizes, places.shape[1]), -1), targets.gather(1, places), sizes
+    )
 
 
 def decision_loss(logits: Tensor, truths: Tensor) -> Tensor:

@@ -61,6 +61,8 @@ class InsertionHead(EditHead):
         missing = inner_tokens(lengths, targets.shape[1]) & ~part.kept
         rows = torch.arange(len(targets), device=targets.device)[:, None]
         slots = (rows * states.shape[1] + part.kept.cumsum(dim=1))[missing]
-        logs = log_softmax_at(states.flatten(0, 1).index_select(0, slots), self.output, targets[missing, None])
+        logs = log_softmax_at(
+            states.flatten(0, 1).index_select(0, slots), self.output, targets[missing, None]
+        )
         naming = -(span_weights(part.kept, self.config.temperature)[missing] * logs[:, 0]).sum()
         return Loss(2 * (ending + naming))  # a canvas has half a target's gaps on average
