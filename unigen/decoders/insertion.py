@@ -33,7 +33,7 @@ class Inserter(Editor):
 
     def round(self, canvas: EditCanvas, trace: Trace | None) -> EditCanvas:
         engine = canvas.engine
-        counts, states = self.choose(canvas, engine.full((1,), float(self.config.empty_penalty)))
+        counts, states = self.choose(canvas, engine.full((len(canvas),), float(self.config.empty_penalty)))
         canvas.passes += 1
         counts = canvas.allow(counts)
         places = flat_places(engine, counts)
@@ -44,7 +44,7 @@ class Inserter(Editor):
         return canvas
 
     def rehearse(self, engine: Engine, batch: Batch) -> None:
-        canvas, penalty = self.rehearsal(engine, batch), engine.full((1,), 0.0)
+        canvas, penalty = self.rehearsal(engine, batch), engine.full((len(batch),), 0.0)
         for _ in range(2):  # the second round has a cache, if the search keeps one
             states = self.choose(canvas, penalty)[1]
             gaps = canvas.real & (engine.arange(canvas.tokens.shape[1]) > 0)
@@ -62,7 +62,7 @@ def slots(
     from unigen.models.editing import real_gaps
 
     openings, states = model.heads["insertion"].slots(tokens, lengths, source_of(source))
-    return ((openings + penalty > 0) & real_gaps(lengths, tokens.shape[1])).long(), states
+    return ((openings + penalty[:, None] > 0) & real_gaps(lengths, tokens.shape[1])).long(), states
 
 
 def name(model: Model, states: Tensor, places: Tensor) -> tuple[Tensor, ...]:

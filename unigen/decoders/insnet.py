@@ -26,7 +26,7 @@ def step(
     places: Tensor,  # (batch, cached + K) where each cell's token stands on the canvas
     cells: Tensor,  # (batch, time) the inverse
     gaps: Tensor,  # (batch, time) bool, those that may take a token
-    penalty: Tensor,
+    penalty: Tensor,  # (batch,)
     *arrays: Tensor,  # the source; then the cache: its states, and each layer's keys and values
 ) -> tuple[Tensor, ...]:
     import torch
@@ -42,7 +42,7 @@ def step(
     right = cells.clamp(min=0) + places.shape[1] * torch.arange(cells.shape[0], device=cells.device)[:, None]
     slots = Slots(right.index_select(1, (columns - 1).clamp(min=0)), right, right.amax(dim=1, keepdim=True))
     vectors = head.meet(head.roles(states), slots)
-    openings = (head.opening(vectors)[..., 0].float() + penalty).where(gaps, FORBIDDEN)
+    openings = (head.opening(vectors)[..., 0].float() + penalty[:, None]).where(gaps, FORBIDDEN)
     chosen = columns == openings.argmax(dim=1, keepdim=True)
     if head.config.parallel:
         chosen = chosen | (openings > 0)
@@ -76,7 +76,7 @@ class InsNet(Inserter):
         engine, xp, real = canvas.engine, canvas.engine.xp, canvas.real
         columns, cached = engine.arange(real.shape[1]), canvas.context[-1].shape[1]
         if canvas.cells is None:
-            # A draft arrives as a balanced tree would build it: the ends, then by the lowest bit of its place.
+            # A draft arrives as a balanced tree would build it: the ends, then by each place's lowest bit.
             ends = (columns == 0) | (columns == canvas.lengths[:, None] - 1)
             levels = xp.where(real, xp.where(ends, -columns.shape[0], -(columns & -columns)), 0)
             cells = xp.where(real, xp.argsort(xp.argsort(levels, axis=1, stable=True), axis=1), UNSEEN)

@@ -32,7 +32,7 @@ def review(
 
     keeping, logits = model.heads["levenshtein"].review(tokens, lengths, source_of(source))
     empty = torch.arange(logits.shape[2], device=logits.device) == 0
-    counts = ((logits - penalty * empty).softmax(dim=2).cumsum(dim=2) < 0.5).sum(dim=2)
+    counts = ((logits - penalty[:, None, None] * empty).softmax(dim=2).cumsum(dim=2) < 0.5).sum(dim=2)
     time = tokens.shape[1]
     keeping = keeping.sigmoid().clamp(min=1e-6)  # a term stays however unlikely, and its logarithm is taken
     return keeping.where(inner_tokens(lengths, time), 1.0), counts * real_gaps(lengths, time)
@@ -63,7 +63,7 @@ class Levenshtein(Editor):
         return int(self.config.iterations)
 
     def _review(self, canvas: EditCanvas) -> Sequence[Array]:
-        penalty = canvas.engine.full((1,), float(self.config.empty_penalty))
+        penalty = canvas.engine.full((len(canvas),), float(self.config.empty_penalty))
         return canvas.engine.run(review, canvas.tokens, canvas.lengths, penalty, *canvas.context)
 
     def _fill(self, canvas: EditCanvas) -> Sequence[Array]:

@@ -1,4 +1,4 @@
-"""Edit alignment without substitution: what a text and its target share is their longest common subsequence."""
+"""Edit alignment without substitution: a text keeps its longest common subsequence with the target."""
 
 import torch
 from torch import Tensor

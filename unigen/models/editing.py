@@ -39,14 +39,6 @@ class Subsequence(NamedTuple):
     lengths: Tensor  # (batch,)
 
 
-def zero_linear(inputs: int, outputs: int) -> nn.Linear:
-    """A layer that leaves a teacher's weights undisturbed at first."""
-    layer = nn.Linear(inputs, outputs)
-    nn.init.zeros_(layer.weight)
-    nn.init.zeros_(layer.bias)
-    return layer
-
-
 def real_gaps(lengths: Tensor, time: int) -> Tensor:
     """(batch, time) bool, True for the gaps between two tokens."""
     return within(lengths, time) & (torch.arange(time, device=lengths.device) > 0)

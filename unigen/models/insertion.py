@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from unigen.config import Positive
 from unigen.lattices.edit import gap_sizes, neighbours
@@ -17,9 +17,9 @@ from unigen.models.editing import (
     inner_tokens,
     random_subsequence,
     real_gaps,
-    zero_linear,
 )
 from unigen.nn.encoder import Memory
+from unigen.nn.layers import zeroed
 from unigen.streams import Batch
 
 
@@ -42,8 +42,8 @@ class InsertionHead(EditHead):
 
     def __init__(self, config: Config, parts: Parts) -> None:
         super().__init__(config, parts)
-        self.opening = zero_linear(GAP_PARTS * parts.size.width, 1)
-        self.mix = zero_linear(GAP_PARTS * parts.size.width, parts.size.width)
+        self.opening = zeroed(nn.Linear(GAP_PARTS * parts.size.width, 1))
+        self.mix = zeroed(nn.Linear(GAP_PARTS * parts.size.width, parts.size.width))
 
     def slots(self, tokens: Tensor, lengths: Tensor, source: Source) -> tuple[Tensor, Tensor]:
         """For each gap, the logit that it takes a token, and a state for the output layer."""

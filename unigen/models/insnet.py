@@ -13,9 +13,9 @@ from unigen.lattices.edit import neighbours
 from unigen.losses.cross_entropy import cross_entropy
 from unigen.losses.log_softmax import log_softmax_at
 from unigen.model import Lesson, Loss, Parts
-from unigen.models.editing import EditHead, Source, decision_loss, inner_tokens, zero_linear
+from unigen.models.editing import EditHead, Source, decision_loss, inner_tokens
 from unigen.nn.encoder import Memory
-from unigen.nn.layers import KeysValues, SelfAttention, within
+from unigen.nn.layers import KeysValues, SelfAttention, within, zeroed
 from unigen.nn.offsets import OffsetProduct, insertion_offsets, offset_classes
 from unigen.nn.vocabulary import FORBIDDEN
 from unigen.streams import Batch
@@ -52,8 +52,8 @@ class InsNetHead(EditHead):
                 part.add_module("attend", OffsetProduct(parts.size))
         width = parts.size.width
         self.roles = nn.Linear(width, ROLES * width)
-        self.opening, self.finish = zero_linear(width, 1), zero_linear(width, 1)
-        self.mix = zero_linear(width, width)
+        self.opening, self.finish = zeroed(nn.Linear(width, 1)), zeroed(nn.Linear(width, 1))
+        self.mix = zeroed(nn.Linear(width, width))
 
     def step(
         self,
@@ -137,7 +137,7 @@ class InsNetHead(EditHead):
         return rounds
 
     def trajectory_loss(self, targets: Tensor, lengths: Tensor, rounds: Tensor, source: Source) -> Tensor:
-        """The cross-entropy of every decision that builds the targets in these rounds; the ends have round 0."""
+        """The cross-entropy of building the targets in these rounds; the ends have round 0."""
         rows, time = targets.shape
         real = within(lengths, time)
         last = rounds.where(real, 0).amax(dim=1, keepdim=True)  # (batch, 1)

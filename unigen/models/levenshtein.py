@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from unigen.config import Count, Share
@@ -18,9 +18,9 @@ from unigen.models.editing import (
     inner_tokens,
     random_subsequence,
     real_gaps,
-    zero_linear,
 )
 from unigen.nn.encoder import Memory
+from unigen.nn.layers import zeroed
 from unigen.nn.noise import Noise
 from unigen.streams import Batch
 
@@ -38,8 +38,8 @@ class LevenshteinHead(EditHead):
 
     def __init__(self, config: Config, parts: Parts) -> None:
         super().__init__(config, parts)
-        self.counts = zero_linear(GAP_PARTS * parts.size.width, config.most_masks + 1)
-        self.verdicts = zero_linear(GAP_PARTS * parts.size.width, 2)
+        self.counts = zeroed(nn.Linear(GAP_PARTS * parts.size.width, config.most_masks + 1))
+        self.verdicts = zeroed(nn.Linear(GAP_PARTS * parts.size.width, 2))
 
     def review(self, tokens: Tensor, lengths: Tensor, source: Source) -> tuple[Tensor, Tensor]:
         """Logits for keeping each token (batch, time), and for each gap's count (batch, time, classes)."""
