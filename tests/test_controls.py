@@ -33,7 +33,9 @@ def make():
         model = Model(build(Model.Config, {"name": name, "heads": heads, **sizes}), codecs).eval()
         for weight in model.requires_grad_(False).heads.parameters():
             weight += 0.3 * torch.randn_like(weight)
-        return Generator(task, codecs, create_decoder({"name": name, **options}, heads, codecs), EagerEngine(model))
+        return Generator(
+            task, codecs, create_decoder({"name": name, **options}, heads, codecs), EagerEngine(model)
+        )
 
     return generator
 

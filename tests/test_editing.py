@@ -83,7 +83,9 @@ def test_expert_edits_rebuild_the_target_in_the_fewest_operations():
     framed = ([[Letters.start, *row, Letters.end] for row in side] for side in (texts, targets))
     texts, targets = framed
     places = align(*padded(texts), *padded(targets))
-    for text, target, own, gaps in zip(texts, targets, places.tolist(), gap_sizes(places).tolist(), strict=True):
+    for text, target, own, gaps in zip(
+        texts, targets, places.tolist(), gap_sizes(places).tolist(), strict=True
+    ):
         parts = (part for size in range(len(text) + 1) for part in itertools.combinations(text, size))
         longest = max(len(part) for part in parts if is_subsequence(part, target))
         rebuilt = []
@@ -235,7 +237,8 @@ def test_insnet_merges_steps_as_far_as_its_tolerance_allows():
 
 
 @pytest.mark.parametrize(
-    ("name", "options"), [("levenshtein", {}), ("insertion", {}), ("insnet", {}), ("insnet", {"parallel": False})]
+    ("name", "options"),
+    [("levenshtein", {}), ("insertion", {}), ("insnet", {}), ("insnet", {"parallel": False})],
 )
 def test_a_loss_is_the_sum_of_its_rows_even_empty_ones(name, options):
     model, targets = network(name, **options), [[], [1, 1, 2, 3, 1, 2], [3], [2, 1, 3]]
