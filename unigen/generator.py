@@ -60,14 +60,17 @@ class Generator:
         if isinstance(inputs, str | bytes):
             raise UserError("generate takes a list of inputs; put a single one in a list")
         outputs = []
-        for number, output in enumerate(self.stream(map(self.request, inputs), terms=terms), start=1):
+        for number, output in enumerate(self.stream(self.requests(inputs), terms=terms), start=1):
             if output.error and not keep_going:
                 raise UserError(f"input {number}: {output.error}")
             outputs.append(output)
         return outputs
 
-    def request(self, item: Any) -> Example | UserError:
-        """What `stream` takes for one input."""
+    def requests(self, inputs: Iterable[Any]) -> Iterable[Example | UserError]:
+        """What `stream` takes for one file's or call's inputs."""
+        return self.task.in_context(map(self._request, inputs))
+
+    def _request(self, item: Any) -> Example | UserError:
         try:
             return item if isinstance(item, UserError) else example_of(item, self.task)
         except UserError as error:

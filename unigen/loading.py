@@ -105,6 +105,8 @@ def _find_reranker(folder: Path, ranked: Checkpoint) -> tuple[Checkpoint, Teache
             raise UserError(
                 f"rerank={folder} {verb} {own}, but the model that it should rank {verb} {wanted}"
             )
+    if reason := ranked.task.unfit_teacher(checkpoint.task):
+        raise UserError(f"rerank={folder} cannot read this model's inputs: {reason}")
     return checkpoint, TeacherForcing(TeacherForcing.Config(), checkpoint.codecs)
 
 

@@ -74,6 +74,9 @@ class Head(nn.Module, ABC):
     predicts: ClassVar[str | None] = None
     """The kind of `Prediction` that it hands to the criteria in its `loss` option, if it has one."""
 
+    room: ClassVar[str] = "ratio"
+    """The option to raise when `learnable` refuses rows."""
+
     reads_references = False
     """It learns from the streams `target_2`, `target_3` and so on too. Otherwise each becomes a row."""
 

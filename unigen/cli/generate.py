@@ -18,7 +18,6 @@ from unigen.errors import UserError
 from unigen.generator import Output
 from unigen.loading import load_generator
 from unigen.storage import replacing
-from unigen.streams import Example
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -45,13 +44,13 @@ def generate(arguments: Sequence[str]) -> int:
             inputs = with_drafts(inputs, config.input, config.draft)
         waiting: deque[tuple[str, Any]] = deque()
 
-        def requests() -> Iterator[Example | UserError]:
+        def items() -> Iterator[Any]:
             for origin, item in inputs:
                 waiting.append((origin, item))
-                yield generator.request(item)
+                yield item
 
         typed = config.input == "-" and sys.stdin.isatty()
-        for output in generator.stream(requests(), terms=config.terms, at_once=typed):
+        for output in generator.stream(generator.requests(items()), terms=config.terms, at_once=typed):
             origin, item = waiting.popleft()
             if output.error:
                 refused += 1

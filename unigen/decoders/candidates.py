@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from unigen.codecs.base import Codec
+from unigen.codecs.base import Codec, TokenCodec
 from unigen.decoder import Decoder, Trace
 from unigen.engine import Engine
 from unigen.streams import Array, Batch, Hypotheses, Stream
@@ -76,3 +76,10 @@ def compact(engine: Engine, tokens: Array, kept: Array) -> Stream:
     xp = engine.xp
     order = xp.argsort(xp.astype(~kept, xp.int8), axis=1, stable=True)
     return Stream("tokens", xp.take_along_axis(tokens, order, axis=1), xp.count_nonzero(kept, axis=1))
+
+
+def without_blanks(engine: Engine, codec: TokenCodec, tokens: Array, lengths: Array) -> Stream:
+    """A canvas as an output. Only training with AXE leaves blanks in it."""
+    if not engine.xp.any(blanks := tokens == codec.blank):
+        return Stream("tokens", tokens, lengths)
+    return compact(engine, tokens, (engine.arange(tokens.shape[1]) < lengths[:, None]) & ~blanks)

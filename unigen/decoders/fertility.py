@@ -8,10 +8,10 @@ import numpy as np
 
 from unigen.config import Count, Natural
 from unigen.decoder import Trace
-from unigen.decoders.candidates import Proposer, compact, trace_first
+from unigen.decoders.candidates import Proposer, trace_first, without_blanks
 from unigen.decoders.refinement import Canvas, refine, rehearse_pass, split_pass, write
 from unigen.engine import Engine
-from unigen.streams import Array, Batch, Hypotheses, Stream
+from unigen.streams import Array, Batch, Hypotheses
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -34,7 +34,7 @@ def plan(model: Model, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
 def fill(model: Model, *inputs: Tensor) -> tuple[Tensor, ...]:
     head, (this, condition) = model.heads["fertility"], split_pass(inputs)
     states = head.states(this.tokens, this.lengths, condition)
-    return write(this, head.output(states.flatten(0, 1).index_select(0, this.masked)), head.codec.mask)
+    return write(this, this.logits(head, states), head.codec.mask)
 
 
 class Fertilities(Proposer):
@@ -92,9 +92,7 @@ class Fertilities(Proposer):
         canvas = Canvas(engine.full(shape, codec.mask), engine.full(shape, 0.0), lengths)
         shown = trace_first(trace, count)
         passes = refine(engine, fill, canvas, [*condition, fertilities], mask=codec.mask, trace=shown)
-        target = Stream("tokens", canvas.tokens, lengths)
-        if xp.any(blanks := canvas.tokens == codec.blank):  # from training with AXE
-            target = compact(engine, canvas.tokens, canvas.real(engine) & ~blanks)
+        target = without_blanks(engine, codec, canvas.tokens, lengths)
         # Tokens alone would favour an unlikely draw that skips the hard words, so its probability counts too.
         picked = xp.take_along_axis(probabilities, xp.matrix_transpose(chosen), axis=2) + FAINTEST
         totals = xp.reshape(xp.sum(xp.log(picked), axis=1), (-1,))

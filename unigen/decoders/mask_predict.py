@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, ClassVar
 
 from unigen.config import Count
 from unigen.decoder import Trace
-from unigen.decoders.candidates import Proposer, compact, likeliest_lengths, trace_first
+from unigen.decoders.candidates import Proposer, likeliest_lengths, trace_first, without_blanks
 from unigen.decoders.refinement import Canvas, masked_logits, refine, rehearse_pass, split_pass, write
 from unigen.engine import Engine, Stage
 from unigen.errors import UserError
-from unigen.streams import Array, Batch, Hypotheses, Stream
+from unigen.streams import Array, Batch, Hypotheses
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -69,9 +69,7 @@ class LengthBeam(Proposer):
         shape = (lengths.shape[0], int(xp.max(lengths)))
         canvas = Canvas(engine.full(shape, self.mask), engine.full(shape, 0.0), lengths)
         passes = self.complete(engine, canvas, condition, trace_first(trace, count))
-        target = Stream("tokens", canvas.tokens, lengths)
-        if xp.any(blanks := canvas.tokens == self.codecs["target"].tokens().blank):  # from training with AXE
-            target = compact(engine, canvas.tokens, canvas.real(engine) & ~blanks)
+        target = without_blanks(engine, self.codecs["target"].tokens(), canvas.tokens, lengths)
         return Hypotheses({"target": target}, canvas.scores(engine), passes)
 
     def rehearse(self, engine: Engine, batch: Batch) -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from unigen.decoder import Decoder, Trace
 from unigen.decoders.cache import Cache
-from unigen.decoders.candidates import compact
+from unigen.decoders.candidates import without_blanks
 from unigen.decoders.context import flatten, pack, pair_up, unpack
 from unigen.engine import Engine
 from unigen.streams import Array, Batch, Hypotheses, Stream
@@ -109,9 +109,7 @@ class PlanFill(Decoder):
         plan = self._plan(engine, _PlanCache(engine, *start), nothing, trace)
         places = engine.arange(max(1, int(xp.max(plan.lengths))))
         tokens, totals = engine.run(fill, states, frames, plan.steps, places)
-        target = Stream("tokens", tokens, plan.lengths)
-        if xp.any(blanks := tokens == self.codecs["target"].tokens().blank):  # from training with AXE
-            target = compact(engine, tokens, (places < plan.lengths[:, None]) & ~blanks)
+        target = without_blanks(engine, self.codecs["target"].tokens(), tokens, plan.lengths)
         if trace:
             trace(engine.arange(len(batch)), target)
         scores = xp.exp((totals + plan.log_probabilities) / xp.astype(plan.lengths + plan.passes, xp.float32))

@@ -32,6 +32,8 @@ class LengthHead(Head):
         classes: Count = 256
         """How many lengths are ranked."""
 
+    room = "classes"
+
     def __init__(self, config: Config, parts: Parts) -> None:
         super().__init__(config, parts)
         if config.kind == "token" and parts.source_kind != "tokens":

@@ -124,7 +124,8 @@ def fit_model(model: Model, store: Store) -> None:
         if rows:
             message = (
                 f"{len(rows)} of {len(store)} pairs have a target too long for the {name} head to align; the "
-                f"first is {store.origins[min(rows)]}. A larger model.heads.{name}.ratio makes room."
+                f"first is {store.origins[min(rows)]}. A larger model.heads.{name}.{model.heads[name].room} "
+                "makes room."
             )
             if 2 * len(rows) > len(store):
                 raise UserError(message)
