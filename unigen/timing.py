@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 type System = Callable[[Sequence[Any]], object]
+type Clock = Callable[[Sequence[Any]], Sequence[float]]
+"""Runs inputs one at a time, and returns the seconds that each took. It may ask another process."""
 
 WARM_UP = 10
 TURN = 25  # inputs that one system takes before the next has its turn
@@ -18,15 +20,23 @@ def _seconds(system: System, inputs: Sequence[Any]) -> float:
     return time.perf_counter() - start
 
 
+def clock(system: System) -> Clock:
+    return lambda inputs: [_seconds(system, [item]) for item in inputs]
+
+
 def latencies(systems: Mapping[str, System], inputs: Sequence[Any]) -> dict[str, dict[str, float]]:
-    """Milliseconds for one input at a time. Systems take turns, so that a busy moment slows them alike."""
-    times: dict[str, list[float]] = {name: [] for name in systems}
-    for system in systems.values():
-        for item in inputs[:WARM_UP]:
-            system([item])
+    """Milliseconds for one input at a time."""
+    return take_turns({name: clock(system) for name, system in systems.items()}, inputs)
+
+
+def take_turns(clocks: Mapping[str, Clock], inputs: Sequence[Any]) -> dict[str, dict[str, float]]:
+    """Each clock's latencies, in milliseconds. They take turns, so that a busy moment slows them alike."""
+    times: dict[str, list[float]] = {name: [] for name in clocks}
+    for run in clocks.values():
+        run(inputs[:WARM_UP])
     for start in range(0, len(inputs), TURN):
-        for name, system in systems.items():
-            times[name] += [1000 * _seconds(system, [item]) for item in inputs[start : start + TURN]]
+        for name, run in clocks.items():
+            times[name] += [1000 * seconds for seconds in run(inputs[start : start + TURN])]
     return {
         name: {f"p{rank}_ms": float(np.percentile(taken, rank)) for rank in (50, 95, 99)}
         | {"mean_ms": float(np.mean(taken))}

@@ -8,12 +8,16 @@ from typing import Any, Literal
 from unigen import evaluation, plugins
 from unigen.checkpoint import Checkpoint
 from unigen.cli.arguments import Format, parse, parse_with_loading, report
-from unigen.config import as_list, build
+from unigen.config import Count, Natural, Options, as_list, build
 from unigen.console import note
-from unigen.data.lines import read_aligned
+from unigen.data.lines import display_name, read_aligned
 from unigen.data.splits import Splits
 from unigen.errors import UserError
 from unigen.loading import load_generator
+from unigen.metrics import Metric, Scores, TokenisedBleu
+from unigen.metrics.bootstrap import RESAMPLES, SEED, TAIL, Bootstrap
+from unigen.sweep import items_of
+from unigen.task import Task
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -21,6 +25,8 @@ class EvaluateConfig:
     checkpoint: str
     data: dict[str, Any] = field(default_factory=dict)
     split: Literal["test", "valid"] = "test"
+    tokenised_bleu: str | None = None
+    """Also give the papers' BLEU: `wmt14`, `iwslt14`, or the code of the language to tokenise."""
     format: Format = "text"
 
 
@@ -28,39 +34,96 @@ class EvaluateConfig:
 class ScoreConfig:
     task: dict[str, Any]
     hyp: str
-    ref: tuple[str, ...]
+    """One file, or several to test against the first."""
+    ref: str
     source: str | None = None
+    tokenised_bleu: str | None = None
+    resamples: Count | None = None
+    seed: Natural | None = None
     format: Format = "text"
+
+
+def read_test_rows(checkpoint: Checkpoint, asked: Options, split: Literal["test", "valid"]) -> list[evaluation.Row]:
+    """A split of the data that the `data.*` options name; by default, of the checkpoint's own."""
+    data = checkpoint.options["data"]
+    if other := {"train", "valid", "test"} & asked.keys() - {split}:
+        raise UserError(f"data.{other.pop()} is not read when split={split}")
+    if files := asked.get(split):  # a table keeps the training columns: they set the direction
+        is_table = len(as_list(files)) == 1
+        data = {key: data[key] for key in ("columns",) if key in data and is_table}
+    elif asked.get("name", data.get("name")) != data.get("name"):
+        data = {key: data[key] for key in ("root",) if key in data}
+    records = Splits(data | asked, checkpoint.task.columns).read(split)
+    if not records:
+        raise UserError(f"there is no {split} set to score; give data.{split}=FILE")
+    return evaluation.rows_of(records, checkpoint.task)
 
 
 def evaluate(arguments: Sequence[str]) -> None:
     config, loading = parse_with_loading(EvaluateConfig, arguments)
-    checkpoint = Checkpoint(Path(config.checkpoint))
-    data = checkpoint.options["data"]
-    if other := {"train", "valid", "test"} & config.data.keys() - {config.split}:
-        raise UserError(f"data.{other.pop()} is not read when split={config.split}")
-    if files := config.data.get(config.split):  # a table keeps the training columns: they set the direction
-        is_table = len(as_list(files)) == 1
-        data = {key: data[key] for key in ("columns",) if key in data and is_table}
-    elif config.data.get("name", data.get("name")) != data.get("name"):
-        data = {key: data[key] for key in ("root",) if key in data}
+    extras = _extra_metrics(config.tokenised_bleu)
+    rows = read_test_rows(Checkpoint(Path(config.checkpoint)), config.data, config.split)
     generator = load_generator(config.checkpoint, loading)
-    records = Splits(data | config.data, checkpoint.task.columns).read(config.split)
-    if not records:
-        raise UserError(f"there is no {config.split} set to score; give data.{config.split}=FILE")
-    result = evaluation.evaluate(generator, evaluation.rows_of(records, generator.task))
-    note(f"{len(records)} rows, on {generator.engine.description}\n{result.samples(3)}")
+    result = evaluation.evaluate(generator, rows)
+    note(f"{len(rows)} rows, on {generator.engine.description}\n{result.samples(3)}")
+    for metric in extras:
+        result.scores.update(metric([output.text for output in result.outputs], [result.references]))
     report(result.scores, config.format)
 
 
 def score(arguments: Sequence[str]) -> None:
     config = build(ScoreConfig, parse(arguments))
-    if "name" not in config.task or not config.ref:
+    hyps, refs = items_of(config.hyp), items_of(config.ref)
+    if "name" not in config.task or not hyps or not refs:
         raise UserError("score needs task=NAME, hyp=FILE and ref=FILE")
-    task = plugins.create("task", config.task)
-    rows = read_aligned([config.hyp, *config.ref, *([config.source] if config.source else [])])
+    if len(hyps) == 1 and (config.resamples or config.seed is not None):
+        raise UserError("resamples= and seed= apply only to a comparison, as in hyp=[A,B]")
+    if (resamples := config.resamples or RESAMPLES) < TAIL:
+        raise UserError(f"resamples={resamples} is too few for a 95% interval, which needs {TAIL}")
+    task: Task = plugins.create("task", config.task)
+    extras = _extra_metrics(config.tokenised_bleu)
+    rows = read_aligned([*hyps, *refs, *([config.source] if config.source else [])])
     if not rows:
-        raise UserError(f"{config.hyp} is empty")
-    outputs, *references = zip(*rows, strict=True)
-    sources = references.pop() if config.source else None
-    report(task.score(outputs, references, sources), config.format)
+        raise UserError(f"{hyps[0]} is empty")
+    files = list(zip(*rows, strict=True))
+    sources = files.pop() if config.source else None
+    systems, references = files[: len(hyps)], files[len(hyps) :]
+    if len(systems) == 1:
+        scores = task.score(systems[0], references, sources)
+        for metric in extras:
+            scores |= metric(systems[0], references)
+        report(scores, config.format)
+        return
+
+    seed = SEED if config.seed is None else config.seed
+    bootstrap = Bootstrap(references, sources, resamples=resamples, seed=seed)
+    if type(task).score is Task.score:
+        results = bootstrap.compare(systems, [*task.metrics(), *extras])
+    else:  # the task scores in a way of its own
+        results = bootstrap.compare(systems, extras, [task.score])
+    note(f"95% intervals from {resamples} resamples of {len(rows)} rows; tests are against {hyps[0]}")
+    _report_comparison(list(map(display_name, hyps)), results, config.format)
+
+
+def _extra_metrics(tokenised_bleu: str | None) -> list[Metric]:
+    return [TokenisedBleu.named(tokenised_bleu)] if tokenised_bleu else []
+
+
+def _report_comparison(names: Sequence[str], results: Sequence[Scores], form: Format) -> None:
+    if form == "json":
+        report([{"hyp": name, **scores} for name, scores in zip(names, results, strict=True)], form)
+        return
+    lines = []
+    for metric in (key for key in results[0] if f"{key}_low" in results[0]):
+        for name, scores in zip(names, results, strict=True):
+            line = {"metric": metric, "hyp": name, "score": scores[metric]}
+            line["interval"] = f"[{scores[f'{metric}_low']:.2f}, {scores[f'{metric}_high']:.2f}]"
+            if f"{metric}_p_value" in scores:
+                gain, low, high = (scores[f"{metric}_difference{end}"] for end in ("", "_low", "_high"))
+                line["difference"] = f"{gain:+.2f} [{low:+.2f}, {high:+.2f}]"
+                line["test"] = f"p = {scores[f'{metric}_p_value']:.3g}"
+            lines.append(line)
+    report(lines, form)
+    signatures = ((key, value) for scores in results for key, value in scores.items() if isinstance(value, str))
+    for key, signature in dict.fromkeys(signatures):
+        print(f"{key}  {signature}")

@@ -1,6 +1,8 @@
 """What a metric is."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from unigen.errors import UserError
@@ -13,6 +15,33 @@ class Metric(Protocol):
     def __call__(self, outputs: Sequence[str], references: Sequence[Sequence[str]]) -> Scores:
         """Score a corpus. `references[k][i]` is the k-th reference for `outputs[i]`, as in sacreBLEU."""
         ...
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """Counts for each row, and the score that follows from their sums over any choice of rows."""
+
+    name: str
+    counts: Sequence[Sequence[int]]  # (rows, kinds of count)
+    score: Callable[[list[int]], float]
+    signatures: Scores = field(default_factory=dict)
+
+
+class CountedMetric(ABC):
+    """A metric that is a function of sums over rows, so that a bootstrap need not read the text again."""
+
+    @abstractmethod
+    def tally(self, outputs: Sequence[str], references: Sequence[Sequence[str]]) -> Tally: ...
+
+    def __call__(self, outputs: Sequence[str], references: Sequence[Sequence[str]]) -> Scores:
+        tally = self.tally(outputs, references)
+        sums = [sum(column) for column in zip(*tally.counts, strict=True)]
+        return {tally.name: tally.score(sums), **tally.signatures}
+
+
+def share(name: str, counts: Sequence[tuple[int, int]]) -> Tally:
+    """The tally of a percentage, from each row's count and total."""
+    return Tally(name, counts, lambda sums: percent(*sums) if sums else 0.0)
 
 
 def check_aligned(outputs: Sequence[str], references: Sequence[Sequence[str]]) -> None:

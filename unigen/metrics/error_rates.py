@@ -4,32 +4,33 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from unigen.errors import UserError
-from unigen.metrics.base import Scores, check_aligned, percent
+from unigen.metrics.base import CountedMetric, Tally, check_aligned, share
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class WordErrorRate:
+class WordErrorRate(CountedMetric):
     """WER over words split at white space. Punctuation counts."""
 
     case_sensitive: bool = False
 
-    def __call__(self, outputs: Sequence[str], references: Sequence[Sequence[str]]) -> Scores:
-        return {"wer": _error_rate(outputs, references, words=True, case_sensitive=self.case_sensitive)}
+    def tally(self, outputs: Sequence[str], references: Sequence[Sequence[str]]) -> Tally:
+        return share("wer", _errors(outputs, references, words=True, case_sensitive=self.case_sensitive))
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class CharacterErrorRate:
+class CharacterErrorRate(CountedMetric):
     """CER, in which the space between two words is one character."""
 
     case_sensitive: bool = False
 
-    def __call__(self, outputs: Sequence[str], references: Sequence[Sequence[str]]) -> Scores:
-        return {"cer": _error_rate(outputs, references, words=False, case_sensitive=self.case_sensitive)}
+    def tally(self, outputs: Sequence[str], references: Sequence[Sequence[str]]) -> Tally:
+        return share("cer", _errors(outputs, references, words=False, case_sensitive=self.case_sensitive))
 
 
-def _error_rate(
+def _errors(
     outputs: Sequence[str], references: Sequence[Sequence[str]], *, words: bool, case_sensitive: bool
-) -> float:
+) -> list[tuple[int, int]]:
+    """Each row's edits, and the length of its reference."""
     import jiwer
 
     check_aligned(outputs, references)
@@ -41,5 +42,12 @@ def _error_rate(
 
     align = jiwer.process_words if words else jiwer.process_characters
     edits = align(normalise(references[0]), normalise(outputs))
-    wrong = edits.substitutions + edits.deletions
-    return percent(wrong + edits.insertions, wrong + edits.hits)
+    costs = [
+        sum(
+            max(span.ref_end_idx - span.ref_start_idx, span.hyp_end_idx - span.hyp_start_idx)
+            for span in spans
+            if span.type != "equal"
+        )
+        for spans in edits.alignments
+    ]
+    return list(zip(costs, map(len, edits.references), strict=True))

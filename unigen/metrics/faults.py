@@ -3,20 +3,19 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from unigen.metrics.base import Scores, percent
+from unigen.metrics.base import CountedMetric, Tally, share
 
 
-class RepeatedWords:
+class RepeatedWords(CountedMetric):
     """The share of words that equal the word before them in the same output."""
 
-    def __call__(self, outputs: Sequence[str], references: Sequence[Sequence[str]]) -> Scores:
+    def tally(self, outputs: Sequence[str], references: Sequence[Sequence[str]]) -> Tally:
         rows = [output.split() for output in outputs]
-        repeats = sum(first == second for words in rows for first, second in pairwise(words))
-        return {"repeated_words": percent(repeats, sum(map(len, rows)))}
+        return share("repeated_words", [(sum(a == b for a, b in pairwise(row)), len(row)) for row in rows])
 
 
-class EmptyOutputs:
+class EmptyOutputs(CountedMetric):
     """The share of outputs with nothing but white space."""
 
-    def __call__(self, outputs: Sequence[str], references: Sequence[Sequence[str]]) -> Scores:
-        return {"empty_outputs": percent(sum(not output.strip() for output in outputs), len(outputs))}
+    def tally(self, outputs: Sequence[str], references: Sequence[Sequence[str]]) -> Tally:
+        return share("empty_outputs", [(not output.strip(), 1) for output in outputs])

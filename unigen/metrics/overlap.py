@@ -1,39 +1,48 @@
 """Agreement with references: sacreBLEU's metrics at their defaults, and exact match."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
-from unigen.metrics.base import Scores, check_aligned, percent
+from unigen.metrics.base import CountedMetric, Tally, check_aligned, share
 
 
-class Bleu:
+def sacrebleu_tally(
+    name: str, metric: Any, outputs: Sequence[str], references: Sequence[Sequence[str]]
+) -> Tally:
+    """The two halves of `corpus_score`, which sacreBLEU's own significance tests also call apart."""
+    check_aligned(outputs, references)
+    counts = metric._extract_corpus_statistics(outputs, references)
+    return Tally(name, counts, lambda sums: float(metric._compute_score_from_stats(sums).score))
+
+
+class Bleu(CountedMetric):
     """Corpus BLEU on detokenised text, with the signature that makes it comparable."""
 
-    def __call__(self, outputs: Sequence[str], references: Sequence[Sequence[str]]) -> Scores:
+    def tally(self, outputs: Sequence[str], references: Sequence[Sequence[str]]) -> Tally:
         from sacrebleu.metrics.bleu import BLEU
 
-        check_aligned(outputs, references)
         bleu = BLEU(force=True)  # only silences a warning about outputs that look tokenised
-        score = bleu.corpus_score(outputs, references).score
-        return {"bleu": score, "bleu_signature": str(bleu.get_signature())}
+        tally = sacrebleu_tally("bleu", bleu, outputs, references)
+        return replace(tally, signatures={"bleu_signature": str(bleu.get_signature())})
 
 
-class Chrf:
+class Chrf(CountedMetric):
     """Corpus chrF: character 6-grams, with recall weighted twice."""
 
-    def __call__(self, outputs: Sequence[str], references: Sequence[Sequence[str]]) -> Scores:
+    def tally(self, outputs: Sequence[str], references: Sequence[Sequence[str]]) -> Tally:
         from sacrebleu.metrics.chrf import CHRF
 
-        check_aligned(outputs, references)
-        return {"chrf": CHRF().corpus_score(outputs, references).score}
+        return sacrebleu_tally("chrf", CHRF(), outputs, references)
 
 
-class ExactMatch:
+class ExactMatch(CountedMetric):
     """The share of outputs that equal one of their references, apart from the amount of white space."""
 
-    def __call__(self, outputs: Sequence[str], references: Sequence[Sequence[str]]) -> Scores:
+    def tally(self, outputs: Sequence[str], references: Sequence[Sequence[str]]) -> Tally:
         check_aligned(outputs, references)
-        matches = sum(
-            any(output.split() == choice.split() for choice in choices)
+        matches = [
+            (any(output.split() == choice.split() for choice in choices), 1)
             for output, *choices in zip(outputs, *references, strict=True)
-        )
-        return {"exact_match": percent(matches, len(outputs))}
+        ]
+        return share("exact_match", matches)

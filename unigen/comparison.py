@@ -1,0 +1,58 @@
+"""Speed and quality of several generators, measured side by side on the same inputs."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from statistics import fmean
+from typing import Any
+
+from unigen.errors import UserError
+from unigen.evaluation import Row
+from unigen.generator import Generator, Output
+from unigen.metrics.base import Scores
+from unigen.streams import Example
+from unigen.timing import System, latencies, throughputs
+
+
+def measure(
+    generators: Mapping[str, Generator],
+    inputs: Sequence[Any],
+    references: Sequence[Sequence[str]] = (),
+    *,
+    rounds: int = 3,
+) -> dict[str, Scores]:
+    """For each generator: its latencies, `inputs_per_second` over `rounds`, mean `passes`, and any scores.
+
+    `inputs` are what `generate` takes, or the `Row`s of a test set, which bring their own references.
+    """
+    quality = {name: _quality(generator, inputs, references) for name, generator in generators.items()}
+    systems: dict[str, System] = {name: partial(_run, generator) for name, generator in generators.items()}
+    # Generators that differ only in batch size do the same work on one input, and are timed once.
+    first: dict[tuple[int, int], str] = {}
+    twin = {name: first.setdefault((id(own.engine), id(own.decoder)), name) for name, own in generators.items()}
+    alone = latencies({name: systems[name] for name in first.values()}, inputs)
+    batched = throughputs(systems, inputs, rounds)
+    return {
+        name: {**alone[twin[name]], "inputs_per_second": batched[name], **quality[name]} for name in generators
+    }
+
+
+def _example(generator: Generator, item: Any) -> Example:
+    return item.example if isinstance(item, Row) else generator.task.request(item)
+
+
+def _run(generator: Generator, inputs: Sequence[Any]) -> list[Output]:
+    return list(generator.stream(_example(generator, item) for item in inputs))
+
+
+def _quality(generator: Generator, inputs: Sequence[Any], references: Sequence[Sequence[str]]) -> Scores:
+    task, outputs = generator.task, _run(generator, inputs)
+    for number, (item, output) in enumerate(zip(inputs, outputs, strict=True), start=1):
+        if output.error:  # a refusal takes no time, and would flatter the figures
+            raise UserError(f"{item.origin if isinstance(item, Row) else f'input {number}'}: {output.error}")
+    scores: Scores = {"passes": fmean(output.passes for output in outputs)}
+    if not references and isinstance(inputs[0], Row):
+        references = [[task.present(row.example) for row in inputs]]
+    if references:
+        sources = [_example(generator, item).get("source") for item in inputs]
+        scores |= task.score([output.text for output in outputs], references, sources)
+    return scores
