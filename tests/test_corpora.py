@@ -12,9 +12,11 @@ from unigen.errors import UserError
 from unigen_data_prep.an4 import An4
 from unigen_data_prep.demo import DemoPairs, DemoSpeech, DemoTranslation
 from unigen_data_prep.demo.speech import RECORDINGS
+from unigen_data_prep.iwslt14 import Iwslt14
 from unigen_data_prep.librispeech import LibriSpeech
 from unigen_data_prep.multi30k import Multi30k
 from unigen_data_prep.tatoeba import Tatoeba
+from unigen_data_prep.wmt14 import TRAINING, Wmt14
 
 SPLITS: tuple[Split, ...] = ("train", "valid", "test")
 
@@ -33,7 +35,7 @@ def disjoint(groups: list[set[str]]) -> bool:
     return all(groups) and all(first.isdisjoint(second) for first, second in combinations(groups, 2))
 
 
-@pytest.mark.parametrize("kind", [An4, LibriSpeech, Multi30k, Tatoeba])
+@pytest.mark.parametrize("kind", [An4, Iwslt14, LibriSpeech, Multi30k, Tatoeba, Wmt14])
 def test_a_missing_corpus_says_how_to_get_it(tmp_path: Path, kind: type[Corpus]) -> None:
     with pytest.raises(UserError) as error:
         kind(kind.Config(), tmp_path).read("train")
@@ -84,6 +86,40 @@ def test_multi30k_reads_any_direction(tmp_path: Path, folder: str) -> None:
     assert record.fields == {"source": "Ein\tHund.", "target": "A dog."}
     with pytest.raises(UserError, match="both 'de'"):
         Multi30k.Config(source="de")
+
+
+@pytest.mark.parametrize("folder", ["iwslt14", "iwslt14.tokenized.de-en"])
+def test_iwslt14_joins_subwords_and_keeps_tokens(tmp_path: Path, folder: str) -> None:
+    write(tmp_path / folder / "test.de", "es ist ein re@@ gen@@ bogen .")
+    write(tmp_path / folder / "test.en", "it &apos;s a rain@@ bow .")
+    (record,) = Iwslt14(Iwslt14.Config(), tmp_path).read("test")
+    assert record.fields == {"source": "es ist ein regenbogen .", "target": "it &apos;s a rainbow ."}
+    with pytest.raises(UserError, match="one must be en and the other de"):
+        Iwslt14.Config(source="en")
+
+
+def test_wmt14_cleans_only_training_and_says_so(tmp_path: Path, capsys: pytest.CaptureFixture[str]) -> None:
+    for stem in (*TRAINING, "dev/newstest2013"):
+        write(tmp_path / f"wmt14/{stem}.en", "A\rdog.", "Yes.", "Gone.")
+        write(tmp_path / f"wmt14/{stem}.de", "Ein Hund da.", "Ja, aber sicher.", "")
+    corpus = Wmt14(Wmt14.Config(), tmp_path)
+    assert column(corpus, "train", "target") == ["Ein Hund da."] * 3
+    assert "6 of 9 pairs" in capsys.readouterr().err
+    assert len(corpus.read("valid")) == 3
+    assert len(Wmt14(Wmt14.Config(max_ratio=3), tmp_path).read("train")) == 6
+
+
+def test_wmt14_reads_sgml_that_is_not_xml(tmp_path: Path) -> None:
+    stem = tmp_path / "wmt14/test-full/newstest2014-deen"
+    write(Path(f"{stem}-src.de.sgm"), "<doc>", '<seg id="1">AT&T wächst.</seg>', "</doc>")
+    write(Path(f"{stem}-ref.en.sgm"), "<doc>", "<p>", '<seg id="1"> AT&T grows. </seg>')
+    corpus = Wmt14(Wmt14.Config(source="de", target="en"), tmp_path)
+    (record,) = corpus.read("test")
+    assert record.fields == {"source": "AT&T wächst.", "target": "AT&T grows."}
+    assert record.origin.endswith("src.de.sgm:2")
+    write(Path(f"{stem}-ref.en.sgm"), "<doc>")
+    with pytest.raises(UserError, match="has 1 segments, but"):
+        corpus.read("test")
 
 
 def test_tatoeba_keeps_an_english_sentence_in_one_split(tmp_path: Path) -> None:

@@ -9,7 +9,6 @@ from unigen.errors import UserError
 from unigen.evaluation import Row
 from unigen.generator import Generator, Output
 from unigen.metrics.base import Scores
-from unigen.streams import Example
 from unigen.timing import System, latencies, throughputs
 
 
@@ -28,20 +27,21 @@ def measure(
     systems: dict[str, System] = {name: partial(_run, generator) for name, generator in generators.items()}
     # Generators that differ only in batch size do the same work on one input, and are timed once.
     first: dict[tuple[int, int], str] = {}
-    twin = {name: first.setdefault((id(own.engine), id(own.decoder)), name) for name, own in generators.items()}
+    twin = {
+        name: first.setdefault((id(own.engine), id(own.decoder)), name) for name, own in generators.items()
+    }
     alone = latencies({name: systems[name] for name in first.values()}, inputs)
     batched = throughputs(systems, inputs, rounds)
     return {
-        name: {**alone[twin[name]], "inputs_per_second": batched[name], **quality[name]} for name in generators
+        name: {**alone[twin[name]], "inputs_per_second": batched[name], **quality[name]}
+        for name in generators
     }
 
 
-def _example(generator: Generator, item: Any) -> Example:
-    return item.example if isinstance(item, Row) else generator.task.request(item)
-
-
 def _run(generator: Generator, inputs: Sequence[Any]) -> list[Output]:
-    return list(generator.stream(_example(generator, item) for item in inputs))
+    if isinstance(inputs[0], Row):
+        return list(generator.stream(row.example for row in inputs))
+    return generator.generate(inputs, keep_going=True)
 
 
 def _quality(generator: Generator, inputs: Sequence[Any], references: Sequence[Sequence[str]]) -> Scores:
@@ -53,6 +53,6 @@ def _quality(generator: Generator, inputs: Sequence[Any], references: Sequence[S
     if not references and isinstance(inputs[0], Row):
         references = [[task.present(row.example) for row in inputs]]
     if references:
-        sources = [_example(generator, item).get("source") for item in inputs]
+        sources = [item.example.get("source") if isinstance(item, Row) else item for item in inputs]
         scores |= task.score([output.text for output in outputs], references, sources)
     return scores

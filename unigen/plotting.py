@@ -102,7 +102,7 @@ def _scatter(axes: Axes, points: Sequence[Point], lower_is_better: bool) -> None
 
 
 def _label(axes: Axes, points: Sequence[Point]) -> None:
-    """Put each name at the nearest place that covers no point and no other name, with a line if that is far."""
+    """Put each name at the nearest place that covers no point and no other name; a far one gets a line."""
     from matplotlib.transforms import Bbox
 
     spots = axes.transData.transform([(point.milliseconds, point.quality) for point in points])

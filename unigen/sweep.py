@@ -44,7 +44,7 @@ def items_of(text: str) -> list[str]:
 
 
 def variants(folders: Sequence[str], options: Mapping[str, Any]) -> list[Variant]:
-    """Every combination, checked. A decoder or an option of one applies to the checkpoints that can take it."""
+    """Every combination, checked. A decoder, or an option of one, applies wherever it fits."""
     options = nest(options.items())
     asked = options.get("decoder", {})
     checkpoints = {folder: Checkpoint(Path(folder)) for folder in folders}
@@ -58,7 +58,9 @@ def variants(folders: Sequence[str], options: Mapping[str, Any]) -> list[Variant
         schema = plugins.find("decoder", name).Config
         types = get_type_hints(schema)
         lists = {  # an option that takes a list itself is not varied
-            f"decoder.{key}": [value] if get_origin(types[key]) is tuple else _choices(f"decoder.{key}", value)
+            f"decoder.{key}": [value]
+            if get_origin(types[key]) is tuple
+            else _choices(f"decoder.{key}", value)
             for key, value in asked.items()
             if key in field_names(schema) and key != "name"
         } | {key: _choices(key, options[key]) for key in VARIED if key in options}
@@ -107,7 +109,10 @@ def _decoders(checkpoints: Mapping[str, Checkpoint], names: Sequence[str]) -> It
             plugins.find("decoder", name)
             raise UserError(f"the decoder {name!r} fits no checkpoint here; these fit: {', '.join(usable)}")
     for folder, checkpoint in checkpoints.items():
-        own, chosen = checkpoint.options["decoder"]["name"], [name for name in names if name in fitting[folder]]
+        own, chosen = (
+            checkpoint.options["decoder"]["name"],
+            [name for name in names if name in fitting[folder]],
+        )
         if names and not chosen:
             note(f"No decoder of {', '.join(names)} fits {folder}, so it keeps {own}.")
         yield from ((folder, name) for name in chosen or [own])

@@ -15,7 +15,6 @@ from unigen.console import note
 from unigen.data.lines import display_name, read_aligned
 from unigen.engines.processor import processor_name, usable_cores
 from unigen.errors import UserError, unknown_name
-from unigen.generator import Generator
 from unigen.plotting import plot
 from unigen.storage import require_unused, write_text
 from unigen.sweep import Variant, items_of, load_variants, variants
@@ -56,17 +55,19 @@ def bench(arguments: Sequence[str]) -> None:
     if config.out:
         require_unused(Path(config.out))
     wanted = variants(folders, loading)
-    (first,) = load_variants(wanted[:1])  # a mistake in the data shows before the other engines are built
-    inputs, references = _workload(config, first, folders[0])
-    metric = config.metric or first.task.main_metric
+    task = Checkpoint(Path(folders[0])).task
+    metric = config.metric or task.main_metric
     if config.out and config.scored:
         for folder in folders:
             _require_metric(folder, metric)
     named = dict(zip(_names(wanted), wanted, strict=True))
+    inputs, references = _workload(config, wanted[0])
     generators = dict(zip(named, load_variants(wanted), strict=True))
     if config.out:
         Path(config.out).mkdir(parents=True, exist_ok=True)
-    conditions = f"inputs: {len(inputs)}; threads: {loading.get('threads', usable_cores())}; {processor_name()}"
+    conditions = (
+        f"inputs: {len(inputs)}; threads: {loading.get('threads', usable_cores())}; {processor_name()}"
+    )
     note(conditions)
 
     results = measure(generators, inputs, references)
@@ -80,17 +81,17 @@ def bench(arguments: Sequence[str]) -> None:
         out = Path(config.out)
         _write_tables(out, rows, conditions)
         if config.scored:
-            lower = first.task.lower_is_better if metric == first.task.main_metric else metric in ERROR_RATES
+            lower = task.lower_is_better if metric == task.main_metric else metric in ERROR_RATES
             groups = {name: own.checkpoint for name, own in named.items()}
             plot(results, metric, out / "plot.png", lower_is_better=lower, groups=groups)
         note(f"Wrote the table {'and the plot ' if config.scored else '(a plot needs ref=FILE) '}to {out}")
 
 
-def _workload(config: BenchConfig, first: Generator, folder: str) -> tuple[list[Any], list[Sequence[str]]]:
+def _workload(config: BenchConfig, first: Variant) -> tuple[list[Any], list[Sequence[str]]]:
     """The inputs, and any sets of references that they do not hold themselves."""
     if not config.input:
-        return read_test_rows(Checkpoint(Path(folder)), config.data, config.split or "test"), []
-    inputs = [item for _, item in read_inputs(config.input, first)]
+        return read_test_rows(first.checkpoint, first.options, config.data, config.split or "test"), []
+    inputs = [item for _, item in read_inputs(config.input, load_variants([first])[0])]
     if bad := [item for item in inputs if isinstance(item, UserError)]:
         raise bad[0]
     if not inputs:

@@ -43,8 +43,12 @@ class ScoreConfig:
     format: Format = "text"
 
 
-def read_test_rows(checkpoint: Checkpoint, asked: Options, split: Literal["test", "valid"]) -> list[evaluation.Row]:
+def read_test_rows(
+    folder: str, loading: Options, asked: Options, split: Literal["test", "valid"]
+) -> list[evaluation.Row]:
     """A split of the data that the `data.*` options name; by default, of the checkpoint's own."""
+    checkpoint = Checkpoint(Path(folder))
+    checkpoint.adjust_task(loading.get("task", {}))
     data = checkpoint.options["data"]
     if other := {"train", "valid", "test"} & asked.keys() - {split}:
         raise UserError(f"data.{other.pop()} is not read when split={split}")
@@ -62,7 +66,7 @@ def read_test_rows(checkpoint: Checkpoint, asked: Options, split: Literal["test"
 def evaluate(arguments: Sequence[str]) -> None:
     config, loading = parse_with_loading(EvaluateConfig, arguments)
     extras = _extra_metrics(config.tokenised_bleu)
-    rows = read_test_rows(Checkpoint(Path(config.checkpoint)), config.data, config.split)
+    rows = read_test_rows(config.checkpoint, loading, config.data, config.split)
     generator = load_generator(config.checkpoint, loading)
     result = evaluation.evaluate(generator, rows)
     note(f"{len(rows)} rows, on {generator.engine.description}\n{result.samples(3)}")
@@ -124,6 +128,8 @@ def _report_comparison(names: Sequence[str], results: Sequence[Scores], form: Fo
                 line["test"] = f"p = {scores[f'{metric}_p_value']:.3g}"
             lines.append(line)
     report(lines, form)
-    signatures = ((key, value) for scores in results for key, value in scores.items() if isinstance(value, str))
+    signatures = (
+        (key, value) for scores in results for key, value in scores.items() if isinstance(value, str)
+    )
     for key, signature in dict.fromkeys(signatures):
         print(f"{key}  {signature}")

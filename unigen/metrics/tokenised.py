@@ -39,7 +39,7 @@ class TokenisedBleu(CountedMetric):
         check_aligned(outputs, references)
         given = [_is_tokenised(lines, in_doubt=False) for lines in references]
         given.insert(0, _is_tokenised(outputs, in_doubt=given[0]))
-        written, *wanted = map(self._tokens, (outputs, *references), given)
+        written, *wanted = map(self._tokens, (outputs, *references), given, strict=True)
         bleu = BLEU(tokenize="none", smooth_method="none", force=True)
         tokens = ["as-given" if done else f"moses-{self.language}" for done in given]
         signature = (
