@@ -117,6 +117,7 @@ def _label(axes: Axes, points: Sequence[Point]) -> None:
         text = axes.text(
             0, 0, point.label, size=FONT_SIZE, color=point.colour, ha="center", va="center", parse_math=False
         )
+        text.set_bbox({"facecolor": "white", "edgecolor": "none", "pad": 0})  # hides the lines behind it
         text.set_position((point.milliseconds, point.quality))
         width, height = text.get_window_extent().size + 2
         places = [Bbox.from_bounds(*corner, width, height) for corner in _corners(x, y, width, height)]

@@ -8,10 +8,10 @@ from typing import Any, Literal
 from unigen import evaluation, plugins
 from unigen.checkpoint import Checkpoint
 from unigen.cli.arguments import Format, parse, parse_with_loading, report
-from unigen.config import Count, Natural, Options, as_list, build
+from unigen.config import Count, Natural, Options, build
 from unigen.console import note
 from unigen.data.lines import display_name, read_aligned
-from unigen.data.splits import Splits
+from unigen.data.splits import Splits, inherited_reading
 from unigen.errors import UserError
 from unigen.loading import load_generator
 from unigen.metrics import Metric, Scores, TokenisedBleu
@@ -52,9 +52,8 @@ def read_test_rows(
     data = checkpoint.options["data"]
     if other := {"train", "valid", "test"} & asked.keys() - {split}:
         raise UserError(f"data.{other.pop()} is not read when split={split}")
-    if files := asked.get(split):  # a table keeps the training columns: they set the direction
-        is_table = len(as_list(files)) == 1
-        data = {key: data[key] for key in ("columns",) if key in data and is_table}
+    if files := asked.get(split):
+        data = inherited_reading(data, files)
     elif asked.get("name", data.get("name")) != data.get("name"):
         data = {key: data[key] for key in ("root",) if key in data}
     records = Splits(data | asked, checkpoint.task.columns).read(split)
