@@ -127,7 +127,7 @@ def edits(rounds, equal_passes):
             verdicts = torch.zeros(1, length + ENDS, 2)
             verdicts[0, :, 0], verdicts[0, 1 : 1 + deleted, 1] = 1, 2
             yield verdicts, True
-        counts = torch.zeros(1, length - deleted + 1, inserted + 1)
+        counts = torch.zeros(1, length + 1, inserted + 1)  # it pads where it has deleted
         counts[0, :, 0], counts[0, 0, inserted] = 1, 2
         yield counts, not (equal_passes and length and not deleted)
         length += inserted - deleted
