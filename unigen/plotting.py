@@ -119,7 +119,7 @@ def _label(axes: Axes, points: Sequence[Point]) -> None:
         )
         text.set_bbox({"facecolor": "white", "edgecolor": "none", "pad": 0})  # hides the lines behind it
         text.set_position((point.milliseconds, point.quality))
-        width, height = text.get_window_extent().size + 2
+        width, height = text.get_window_extent().padded(1).size
         places = [Bbox.from_bounds(*corner, width, height) for corner in _corners(x, y, width, height)]
         box = next((box for box in places if not clashes(box)), None) or min(places, key=clashes)
         taken.append(box)
