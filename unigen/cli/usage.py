@@ -11,7 +11,8 @@ class Command(NamedTuple):
 
 _DECODING = """
   engine=auto|torch|onnx  precision=auto|fp32|int8|bf16  device=cpu|cuda  threads=N  batch_size=N
-  decoder=NAME  decoder.OPTION=VALUE     see `unigen list decoders`"""
+  decoder=NAME  decoder.OPTION=VALUE     see `unigen list decoders`
+  rerank=CHECKPOINT  rerank_weight=W     let a left-to-right model choose among the candidates"""
 
 COMMANDS = {
     "train": Command(
@@ -25,6 +26,11 @@ unigen train recipe=NAME data.root=DIR               a measured run
 
   out=DIR  train.max_minutes=N  train.max_steps=N  seed=N  init=CHECKPOINT  resume=true
   device=auto|cpu|cuda  threads=N  config=FILE.yaml
+  loss=NAME|[A,B]  loss.NAME.OPTION=VALUE   see `unigen list losses`
+  data.backward=true                     exchange source and target
+  data.denoise=0.3                       pretrain on plain text
+  data.directions=[en-de,en-fr]          one model for several directions
+  task.context=N                         also read the N sentences before
   dry_run=true                           print every option with its value, and stop""",
     ),
     "generate": Command(
@@ -34,6 +40,9 @@ unigen train recipe=NAME data.root=DIR               a measured run
 
 For speech an input line is a recording's path; input= may also be a recording or a folder of them.
 
+  terms=[A,B]                            words or phrases that every output must have (editing models)
+  draft=FILE                             a line to start from for each input (editing models)
+  task.language=CODE                     for a model that writes several
   trace=true                             show the canvas after each pass
   overwrite=true                         replace an existing output file"""
         + _DECODING,
@@ -45,18 +54,29 @@ For speech an input line is a recording's path; input= may also be a recording o
 
 Without data options it uses the data that the checkpoint was trained with.
 
-  split=test|valid"""
+  split=test|valid  tokenised_bleu=wmt14|iwslt14|LANGUAGE"""
         + _DECODING,
     ),
     "score": Command(
         "evaluate:score",
         "score anyone's output against references",
-        "unigen score task=NAME hyp=FILE ref=FILE|[A,B] [source=FILE] [format=text|json]",
+        """unigen score task=NAME hyp=FILE|[A,B] ref=FILE|[A,B] [source=FILE] [format=text|json]
+
+Several hyp files are tested against the first, by paired bootstrap.
+
+  resamples=N  seed=N
+  tokenised_bleu=wmt14|iwslt14|LANGUAGE  also give the papers' BLEU""",
     ),
     "bench": Command(
         "bench:bench",
-        "measure latency (p50, p95, p99) and throughput",
-        "unigen bench checkpoint=DIR|[A,B] input=FILE [format=text|json]\n" + _DECODING,
+        "compare the speed and quality of checkpoints and settings",
+        """unigen bench checkpoint=DIR|[A,B] input=FILE [ref=FILE] [format=text|json]
+unigen bench checkpoint=DIR|[A,B] data.test=FILE 'decoder.iterations=[1,4,10]' out=DIR
+
+A list is tried in turn for decoder, its options, batch_size, engine and precision.
+
+  out=DIR  metric=NAME                   write the table, and a plot of quality against latency"""
+        + _DECODING,
     ),
     "distill": Command(
         "train:distill",
@@ -66,7 +86,10 @@ Without data options it uses the data that the checkpoint was trained with.
 The data defaults to the teacher's. Takes the options of `unigen train`, and:
 
   teacher_decoder=NAME  teacher_decoder.OPTION=VALUE     how the teacher labels
-  recombined=N                           also label N spliced sentences for each training row""",
+  recombined=N                           also label N spliced sentences for each training row
+  extra_sources=FILE                     also label these inputs
+  teacher=[A,B]  loss=ddrs               learn from several teachers
+  backward_teacher=DIR  extra_targets=FILE               reverse distillation and back-translation""",
     ),
     "export": Command(
         "export:export",
