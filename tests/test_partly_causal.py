@@ -102,6 +102,25 @@ def test_an_unbounded_beam_over_groups_equals_enumeration(make):
     assert search(model, [[1]], name="beam", beam_size=400)[0] == [best]
 
 
+def test_a_beam_proposes_its_best_hypotheses(make):
+    model, outputs = make(causal()), outputs_of(range(5))
+    engine, batch = (
+        EagerEngine(model),
+        collate([{"source": np.array([1])}], [0], CODECS).map(torch.from_numpy),
+    )
+    found = create_decoder({"name": "beam", "beam_size": 400}, causal(), CODECS).propose(engine, batch)
+    target = found.streams["target"]
+    proposed = {
+        tuple(ids[:length].tolist()): float(score)
+        for ids, length, score in zip(target.values, target.lengths, found.scores, strict=True)
+        if score > 0
+    }
+    assert proposed.keys() == set(map(tuple, outputs))
+    for ids in outputs[::10]:
+        mean = total(in_groups(model, [1], ids, 1), ids) / (len(ids) + 1)
+        assert np.log(proposed[tuple(ids)]) == pytest.approx(mean, abs=1e-4)
+
+
 def test_a_group_ignores_its_own_and_later_targets(make):
     model = make(causal(group=3))
     first, second = (
@@ -303,13 +322,13 @@ def test_a_mode_that_cannot_be_trained_is_refused_before_any_work(command, argum
     assert message in error
 
 
-@pytest.mark.parametrize("preset", ["glat_ctc", "cmlm"])
+@pytest.mark.parametrize("preset", ["model=glat_ctc", "model=cmlm decoder.lengths=1"])
 def test_joint_training_leaves_both_decoders_usable(train, tmp_path, preset):
     (tmp_path / "pairs.tsv").write_text("".join(f"{a}\t{b}\n" for a, b in PAIRS.items()) * 4)
     data = [f"data.{split}={tmp_path / 'pairs.tsv'}" for split in ("train", "valid")]
     size = ["model.width=32", "model.feed_forward=32", "model.encoder_layers=1", "model.decoder_layers=1"]
     steps = ["train.max_steps=80", "train.warmup_steps=5", "train.rate=0.02", "model.dropout=0"]
-    joint = [f"model={preset}", "model.heads.causal.weight=0.5"]
+    joint = [*preset.split(), "model.heads.causal.weight=0.5"]
     folder = train(tmp_path / "run", "task=seq2seq", *joint, *data, *size, *steps)
     for options in ({}, {"decoder": "greedy"}):
         outputs = unigen.load(folder, engine="torch", **options).generate(list(PAIRS))

@@ -9,6 +9,7 @@ from unigen.codecs.base import TokenCodec
 from unigen.config import Count, NonNegative
 from unigen.decoder import Trace
 from unigen.decoders.cache import Cache, advance, start
+from unigen.decoders.candidates import Proposer
 from unigen.decoders.order import Order, Sequential
 from unigen.engine import Engine, Stage
 from unigen.streams import Array, Batch, Hypotheses
@@ -139,7 +140,7 @@ def rehearse_beam(cache: Cache, first: int, *, grouped: bool = False) -> None:
         cache.step(stage, engine.full((size * beam, count), first), engine.full((size, beam), 0.0))
 
 
-class Beam(Sequential):
+class Beam(Sequential, Proposer):
     """Beam search, ranked by log-probability over length."""
 
     @dataclass(frozen=True, kw_only=True, slots=True)
@@ -150,10 +151,13 @@ class Beam(Sequential):
 
     @property
     def stages(self) -> tuple[Stage, ...]:  # type: ignore[override]
-        return start, expand if self.order.group == 1 else shortlist
+        return start, (expand if self.order.group == 1 else shortlist)
 
     def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
         return self._best(engine, batch, trace, keep=1)
+
+    def propose(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
+        return self._best(engine, batch, trace, keep=self.config.beam_size)
 
     def _best(self, engine: Engine, batch: Batch, trace: Trace | None, keep: int) -> Hypotheses:
         cache, codec = Cache(engine, batch["source"]), self.codecs["target"].tokens()

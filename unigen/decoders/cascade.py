@@ -9,8 +9,9 @@ from unigen.config import Count
 from unigen.decoder import Decoder, Trace
 from unigen.decoders.candidates import likeliest_lengths
 from unigen.decoders.chain import best_path, max_marginals
-from unigen.decoders.context import pack, unpack
+from unigen.decoders.context import unpack
 from unigen.decoders.greedy import until_end
+from unigen.decoders.mask_predict import LengthBeam, plan_for
 from unigen.engine import Engine
 from unigen.errors import UserError
 from unigen.streams import Array, Batch, Hypotheses, Stream
@@ -24,8 +25,7 @@ CPU_SPANS, ACCELERATOR_SPANS = 2**10, 2**15  # in one call, which holds logits f
 
 
 def plan(model: Model, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
-    memory = model.encode(values, lengths)
-    return *model.heads["length"].scores(memory), *pack(model.heads["markov"].read(memory))
+    return plan_for(model, "markov", values, lengths)
 
 
 def score_tokens(model: Model, places: Tensor, slots: Tensor, *context: Tensor) -> tuple[Tensor, ...]:
@@ -93,11 +93,12 @@ class Cascade(Decoder):
                 f"decoder.iterations={self.config.iterations} needs spans that the model was not trained on; "
                 f"with model.heads.markov.order={most - 1} it can be at most {most}"
             )
+        LengthBeam.check(self)  # type: ignore[arg-type]
 
     def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
         xp, codec, iterations = engine.xp, self.codecs["target"].tokens(), self.config.iterations
         scores, first, *context = engine.run(plan, batch["source"].values, batch["source"].lengths)
-        lengths = likeliest_lengths(engine, scores, first, self.config.lengths)  # (batch, lengths)
+        lengths = xp.reshape(likeliest_lengths(engine, scores, first, self.config.lengths), (len(batch), -1))
         sizes = xp.max(lengths, axis=1) + 1  # an output that ends sooner repeats its end token
         places = engine.arange(int(xp.max(sizes)))
         may_end, may_go_on = xp.any(lengths[..., None] == places, axis=1), places < sizes[:, None] - 1

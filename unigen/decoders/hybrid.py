@@ -7,9 +7,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from unigen.config import Count, NonNegative
-from unigen.decoder import Decoder, Trace
+from unigen.decoder import Trace
 from unigen.decoders.beam import beam_search, expand, rehearse_beam
 from unigen.decoders.cache import Cache, start
+from unigen.decoders.candidates import Proposer, keep_best
 from unigen.decoders.context import unpack
 from unigen.decoders.greedy import greedy_search, mean_probabilities, rehearse_greedy, step, until_end
 from unigen.decoders.order import Order
@@ -33,7 +34,7 @@ def fill(model: Model, tokens: Tensor, lengths: Tensor, gaps: Tensor, *context: 
     return ids, probabilities.log()
 
 
-class SkipAndFill(Decoder):
+class SkipAndFill(Proposer):
     """Write every k-th token from left to right, then fill the gaps in one pass."""
 
     @dataclass(frozen=True, kw_only=True, slots=True)
@@ -48,7 +49,7 @@ class SkipAndFill(Decoder):
 
     @property
     def stages(self) -> tuple[Stage, ...]:  # type: ignore[override]
-        return start, step if self.config.beam_size == 1 else expand, fill
+        return start, (step if self.config.beam_size == 1 else expand), fill
 
     @cached_property
     def order(self) -> Order:
@@ -95,7 +96,7 @@ class SkipAndFill(Decoder):
             canvas.values[row, place], logs[row, place] = filled
         return logs
 
-    def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
+    def propose(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
         xp, beam, stride = engine.xp, self.config.beam_size, self.order.stride
         cache, rows = Cache(engine, batch["source"], stride), engine.arange(len(batch))
         context = cache.context  # of every row, before the finished ones leave
@@ -111,15 +112,12 @@ class SkipAndFill(Decoder):
             engine, canvas.values == self.codecs["target"].tokens().end, canvas.lengths
         )
         scores = mean_probabilities(engine, logs, xp.where(ended, lengths + 1, lengths))
-        best = (
-            xp.argmax(xp.reshape(xp.where(found.scores < 0, -1.0, scores), (-1, beam)), axis=1) + beam * rows
-        )
-        target = Stream("tokens", canvas.values[best], lengths[best])
+        target = Stream("tokens", canvas.values, lengths)
+        scores, passes = xp.where(found.scores < 0, -1.0, scores), found.passes + int(stride > 1)
+        candidates = Hypotheses({"target": target}, scores, passes, ~ended)
         if trace and stride > 1:
-            trace(rows, target)
-        return Hypotheses(
-            {"target": target}, scores[best], found.passes[best] + int(stride > 1), ~ended[best]
-        )
+            trace(rows, keep_best(engine, candidates, scores, len(batch)).streams["target"])
+        return candidates
 
     def rehearse(self, engine: Engine, batch: Batch) -> None:
         cache, codec, size = Cache(engine, batch["source"]), self.codecs["target"].tokens(), len(batch)

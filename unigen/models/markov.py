@@ -23,11 +23,14 @@ class MarkovHead(TokenHead):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(Head.Config):
         smoothing: Share = 0.1
-        order: Natural = 4
+        order: Natural
         """Training puts an attention barrier after every `order` + 1 tokens, at a random offset."""
 
     def __init__(self, config: Config, parts: Parts) -> None:
         super().__init__(config, parts, may_write=[parts.codec.tokens().end])
+
+    def condition(self, memory: Memory) -> list[Tensor]:
+        return self.read(memory).arrays()
 
     def span_states(self, spans: Tensor, places: Tensor, context: Context) -> Tensor:
         """States (n, K, width) that predict the token at `places` (n,) after each of `spans` (n, K, order).
