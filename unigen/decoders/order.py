@@ -56,7 +56,7 @@ class Sequential(Decoder):
 
     @cached_property
     def order(self) -> Order:
-        return Order.of(self.heads["causal"], self.config.group)
+        return Order.of(self.heads["causal"], getattr(self.config, "group", None))  # a subclass may have none
 
     def check(self) -> None:
-        Order.of(self.heads["causal"], self.config.group)
+        _ = self.order  # refuses a group that was not trained
