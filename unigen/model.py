@@ -141,8 +141,9 @@ class Model(nn.Module):
             parts = Parts(size, config.decoder_layers, codecs[stream], embedding[stream], source_kind)
             section = {"name": name, **options}
             self.heads[name] = plugins.create("head", section, parts, prefix=f"model.heads.{name}.")
-        for head in self.heads.values():
-            head.connect(self.heads)
+        heads: Mapping[str, Any] = dict(self.heads.items())
+        for head in heads.values():
+            head.connect(heads)
 
     def encode(self, values: Tensor, lengths: Tensor, noise: Noise | None = None) -> Memory:
         assert self.encoder is not None
