@@ -6,7 +6,7 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from test_decoders import CODECS, LETTERS, SOURCES, Letters, encode
+from tiny import CODECS, LETTERS, SOURCES, Letters, encode
 
 import unigen
 from unigen.config import build
