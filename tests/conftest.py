@@ -1,9 +1,23 @@
+import os
+
 import pytest
 
 from unigen import plugins
 from unigen.cli.arguments import parse
 from unigen.cli.main import run
+from unigen.engines.processor import usable_cores
 from unigen.training.run import train as train_run
+
+
+def pytest_xdist_auto_num_workers():
+    return usable_cores()
+
+
+def pytest_configure(config):
+    """Give each worker its own cores, or their thread pools would fight."""
+    if (worker := getattr(config, "workerinput", None)) and hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))[: usable_cores()]
+        os.sched_setaffinity(0, [cores[int(worker["workerid"].removeprefix("gw")) % len(cores)]])
 
 
 def _train(out, *arguments):

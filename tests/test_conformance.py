@@ -5,13 +5,13 @@ import pytest
 from unigen import conformance, plugins
 from unigen.training.plan import fitting_models
 
-QUICK_TASKS = ("asr", "mt")  # one of each kind of source
+QUICK_ON_SPEECH = {"ar", "cmlm", "dag", "mask_ctc"}  # on text, every preset
 ONE_OF_EACH_FAMILY = {("mt", "ar"), ("mt", "glat_ctc"), ("seq2seq", "cmlm"), ("asr", "mask_ctc")}
 
 for task in plugins.names("task"):
     for model in fitting_models(plugins.create("task", {"name": task})):
         for checks, always in (
-            (conformance.QuickChecks, task in QUICK_TASKS),
+            (conformance.QuickChecks, task == "mt" or (task == "asr" and model in QUICK_ON_SPEECH)),
             (conformance.LearningChecks, (task, model) in ONE_OF_EACH_FAMILY),
         ):
             name = f"Test{checks.__name__}_{task}_{model}"

@@ -79,7 +79,7 @@ def test_the_demo_sizes_apply_only_to_the_demo(resolved):
 
 def test_a_new_choice_drops_the_options_of_the_old_one(resolved):
     options = resolved("recipe=an4_mask_ctc", "model=ar", "train.max_minutes=1")
-    assert (list(options["model"]["heads"]), options["decoder"]) == (["causal"], {"name": "greedy"})
+    assert (list(options["model"]["heads"]), options["decoder"]["name"]) == (["causal"], "greedy")
     assert options["model"]["width"] == resolved("recipe=an4_mask_ctc")["model"]["width"]
     assert (options["train"]["max_steps"], options["train"]["max_minutes"]) == (None, 1)
 

@@ -48,7 +48,7 @@ class LearningChecks(Subject):
         alone, together = (
             [
                 row.text
-                for row in unigen.load(learnt.folder, precision="int8", batch_size=size).generate(
+                for row in unigen.load(learnt.folder, precision="int8", batch_size=size, threads=2).generate(
                     learnt.inputs
                 )
             ]

@@ -30,10 +30,11 @@ def advance(model: Model, state: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]
 class Cache:
     """Rows may hold different numbers of positions: a forgotten entry stays in place, and is never seen."""
 
-    def __init__(self, engine: Engine, source: Stream, stride: int = 1) -> None:
-        """With a `stride`, each token takes up that many positions."""
+    def __init__(self, engine: Engine, source: Stream | Sequence[Array], stride: int = 1) -> None:
+        """`source` may be read already, as `start` returns it. A token takes up `stride` positions."""
         self.engine, self.stride = engine, stride
-        self.limits, *self.context = engine.run(start, source.values, source.lengths)
+        read = engine.run(start, source.values, source.lengths) if isinstance(source, Stream) else source
+        self.limits, *self.context = read
         """(batch,) the most tokens that each row may write."""
         if stride > 1:
             self.limits = (self.limits + stride - 1) // stride

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from unigen.codecs.base import Codec, TokenCodec
+from unigen.config import Options
 from unigen.decoder import Decoder, Trace
 from unigen.engine import Engine
+from unigen.errors import UserError
 from unigen.streams import Array, Batch, Hypotheses, Stream
 
 
@@ -49,6 +51,11 @@ def listed(
         trace(engine.arange(len(rows)), target.map(lambda array: array[::count]))
     scores = engine.array(np.array([score for score, _ in slots], np.float32))
     return Hypotheses({"target": target}, scores, engine.full((len(slots),), 1))
+
+
+def check_lengths(count: int, length_head: Options) -> None:
+    if count > (most := int(length_head.get("classes", 256)) - 1):
+        raise UserError(f"decoder.lengths={count} is more than the {most} that the model ranks")
 
 
 def likeliest_lengths(engine: Engine, scores: Array, first: Array, count: int) -> Array:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from unigen.config import Count
 from unigen.decoder import Decoder, Trace
-from unigen.decoders.candidates import likeliest_lengths
+from unigen.decoders.candidates import check_lengths, likeliest_lengths
 from unigen.decoders.chain import best_path, max_marginals
 from unigen.decoders.context import unpack
 from unigen.decoders.greedy import until_end
-from unigen.decoders.mask_predict import LengthBeam, plan_for
+from unigen.decoders.mask_predict import plan_for
 from unigen.engine import Engine
 from unigen.errors import UserError
 from unigen.streams import Array, Batch, Hypotheses, Stream
@@ -93,7 +93,7 @@ class Cascade(Decoder):
                 f"decoder.iterations={self.config.iterations} needs spans that the model was not trained on; "
                 f"with model.heads.markov.order={most - 1} it can be at most {most}"
             )
-        LengthBeam.check(self)  # type: ignore[arg-type]
+        check_lengths(self.config.lengths, self.heads["length"])
 
     def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
         xp, codec, iterations = engine.xp, self.codecs["target"].tokens(), self.config.iterations

@@ -41,10 +41,9 @@ class CrfViterbi(LengthBeam):
     """One pass: the best sequence under the CRF, among each position's likeliest tokens."""
 
     @dataclass(frozen=True, kw_only=True, slots=True)
-    class Config:
+    class Config(LengthBeam.Config):
         candidates: Count = 16
         """Tokens for each position."""
-        lengths: Count = 1
 
     needs = ("length", "crf")
     stages = (plan, lattice)

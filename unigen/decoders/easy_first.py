@@ -33,7 +33,7 @@ class EasyFirst(LengthBeam):
     """The first pass orders the positions by confidence; later ones update each from the easier ones."""
 
     @dataclass(frozen=True, kw_only=True, slots=True)
-    class Config:
+    class Config(LengthBeam.Config):
         iterations: Count = 10
         """The most passes."""
         lengths: Count = 3

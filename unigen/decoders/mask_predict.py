@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from unigen.config import Count
+from unigen.config import Count, NonNegative
 from unigen.decoder import Trace
-from unigen.decoders.candidates import Proposer, likeliest_lengths, trace_first, without_blanks
+from unigen.decoders.candidates import Proposer, check_lengths, likeliest_lengths, trace_first, without_blanks
 from unigen.decoders.refinement import Canvas, masked_logits, refine, rehearse_pass, split_pass, write
 from unigen.engine import Engine, Stage
-from unigen.errors import UserError
 from unigen.streams import Array, Batch, Hypotheses
 
 if TYPE_CHECKING:
@@ -36,6 +35,13 @@ def fill(model: Model, *inputs: Tensor) -> tuple[Tensor, ...]:
 class LengthBeam(Proposer):
     """Decodes the likeliest lengths as one batch. The best mean log-probability wins."""
 
+    @dataclass(frozen=True, kw_only=True, slots=True)
+    class Config:
+        lengths: Count = 1
+        """How many lengths to decode."""
+        length_penalty: NonNegative = 1.0
+        """A candidate's log-probability is divided by its length to this power; raise it for longer outputs."""
+
     needs: ClassVar[tuple[str, ...]] = ("length", "masked")
     stages: ClassVar[tuple[Stage, ...]] = (plan, fill)
     """The first gives the length head's scores, and what the others need of the source."""
@@ -51,10 +57,7 @@ class LengthBeam(Proposer):
         return self.codecs["target"].tokens().mask
 
     def check(self) -> None:
-        if self.config.lengths > (most := int(self.heads["length"].get("classes", 256)) - 1):
-            raise UserError(
-                f"decoder.lengths={self.config.lengths} is more than the {most} that the model ranks"
-            )
+        check_lengths(self.config.lengths, self.heads["length"])
 
     def plan(self, engine: Engine, batch: Batch) -> Sequence[Array]:
         return engine.run(self.stages[0], batch["source"].values, batch["source"].lengths)
@@ -70,7 +73,7 @@ class LengthBeam(Proposer):
         canvas = Canvas(engine.full(shape, self.mask), engine.full(shape, 0.0), lengths)
         passes = self.complete(engine, canvas, condition, trace_first(trace, count))
         target = without_blanks(engine, self.codecs["target"].tokens(), canvas.tokens, lengths)
-        return Hypotheses({"target": target}, canvas.scores(engine), passes)
+        return Hypotheses({"target": target}, canvas.scores(engine, self.config.length_penalty), passes)
 
     def rehearse(self, engine: Engine, batch: Batch) -> None:
         rehearse_pass(engine, self.stages[1], self.plan(engine, batch)[2:], self.mask)
@@ -78,11 +81,6 @@ class LengthBeam(Proposer):
 
 class OnePass(LengthBeam):
     """The likeliest token at each position of a predicted length."""
-
-    @dataclass(frozen=True, kw_only=True, slots=True)
-    class Config:
-        lengths: Count = 1
-        """How many lengths to decode."""
 
     def complete(
         self, engine: Engine, canvas: Canvas, condition: Sequence[Array], trace: Trace | None
@@ -94,7 +92,7 @@ class MaskPredict(LengthBeam):
     """Start from masks at several lengths; after each pass mask the least confident tokens again."""
 
     @dataclass(frozen=True, kw_only=True, slots=True)
-    class Config:
+    class Config(LengthBeam.Config):
         iterations: Count = 4
         lengths: Count = 3
         rewrite: bool = False
@@ -121,10 +119,9 @@ class Rewrite(LengthBeam):
     """Predict every position again from the last pass's output, until it stops changing."""
 
     @dataclass(frozen=True, kw_only=True, slots=True)
-    class Config:
+    class Config(LengthBeam.Config):
         iterations: Count = 10
         """The most passes."""
-        lengths: Count = 1
 
     def complete(
         self, engine: Engine, canvas: Canvas, condition: Sequence[Array], trace: Trace | None

@@ -53,16 +53,8 @@ def fill(model: Model, states: Tensor, frames: Tensor, plan: Tensor, places: Ten
     return tokens, probabilities.log().where(places < lengths[:, None], 0.0).sum(dim=1)
 
 
-class _PlanCache(Cache):
-    """Starts from a context that has been read already."""
-
-    def __init__(self, engine: Engine, limits: Array, *context: Array) -> None:
-        self.engine, self.stride, self.limits, self.context = engine, 1, limits, list(context)
-        self._past = [array[:, :0] for array in context[1:]]
-        self._held = engine.full((limits.shape[0], 0), True)
-
-    def extend(self, previous: Array, planned: Array) -> Sequence[Array]:
-        return self.step(extend, previous[:, :1], previous, positions=planned[:, None])
+def _plan_step(cache: Cache, previous: Array, planned: Array) -> Sequence[Array]:
+    return cache.step(extend, previous[:, :1], previous, positions=planned[:, None])
 
 
 class Plan(NamedTuple):
@@ -80,13 +72,13 @@ class PlanFill(Decoder):
     stages = (begin, extend, fill)
     batch_tokens = 768  # a planning step has one position a row
 
-    def _plan(self, engine: Engine, cache: _PlanCache, nothing: Array, trace: Trace | None) -> Plan:
+    def _plan(self, engine: Engine, cache: Cache, nothing: Array, trace: Trace | None) -> Plan:
         xp, size, mask = engine.xp, nothing.shape[0], self.codecs["target"].tokens().mask
         lengths, passes = engine.full((size,), 0), engine.full((size,), 0)
         totals, unfinished = engine.full((size,), 0.0), engine.full((size,), False)
         rows, last, planned, steps = engine.arange(size), nothing, engine.full((size,), 0), []
         while True:
-            last, sizes, goes_on, certainties = cache.extend(last, planned)
+            last, sizes, goes_on, certainties = _plan_step(cache, last, planned)
             planned = planned + sizes
             steps.append(xp.zeros_like(nothing))
             steps[-1][rows] = last
@@ -106,7 +98,7 @@ class PlanFill(Decoder):
     def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
         xp, source = engine.xp, batch["source"]
         states, frames, nothing, *start = engine.run(begin, source.values, source.lengths)
-        plan = self._plan(engine, _PlanCache(engine, *start), nothing, trace)
+        plan = self._plan(engine, Cache(engine, start), nothing, trace)
         places = engine.arange(max(1, int(xp.max(plan.lengths))))
         tokens, totals = engine.run(fill, states, frames, plan.steps, places)
         target = without_blanks(engine, self.codecs["target"].tokens(), tokens, plan.lengths)
@@ -118,9 +110,9 @@ class PlanFill(Decoder):
     def rehearse(self, engine: Engine, batch: Batch) -> None:
         source = batch["source"]
         states, frames, nothing, *start = engine.run(begin, source.values, source.lengths)
-        cache = _PlanCache(engine, *start)
+        cache = Cache(engine, start)
         for _ in range(5):
-            cache.extend(nothing, frames)
+            _plan_step(cache, nothing, frames)
         plan = engine.full((len(batch), 7, nothing.shape[1]), 0)
         plan[..., 0] = 1
         engine.run(fill, states, frames, plan, engine.arange(5))
