@@ -65,7 +65,8 @@ class Editor(Decoder):
 
     def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
         xp, canvas = engine.xp, self.begin(engine, batch["source"], batch.streams.get(CONSTRAINTS))
-        finished, rounds = [], 0
+        finished: list[EditCanvas] = []
+        rounds = 0
         while True:
             before, canvas, rounds = canvas, self.round(canvas, trace), rounds + 1
             changed = canvas.differs(before)

@@ -40,7 +40,7 @@ class LengthBeam(Proposer):
         lengths: Count = 1
         """How many lengths to decode."""
         length_penalty: NonNegative = 1.0
-        """A candidate's log-probability is divided by its length to this power; raise it for longer outputs."""
+        """A candidate's log-probability is divided by its length to this power; more favours long ones."""
 
     needs: ClassVar[tuple[str, ...]] = ("length", "masked")
     stages: ClassVar[tuple[Stage, ...]] = (plan, fill)

@@ -48,7 +48,7 @@ class Oaxe(Criterion):
         scores, count = windows(prediction.scores[..., 1:], n) / n, starts(prediction.lengths, n)
         owners = best_matching(scores, count, count)
         matched = scores.gather(2, owners.clamp(min=0)[..., None])[..., 0]
-        return -(matched * ((owners >= 0) & (matched.exp() >= self.config.truncation))).sum(dim=1)
+        return -(matched * ((owners >= 0) & (matched.exp() >= float(self.config.truncation)))).sum(dim=1)
 
 
 class NgramOaxe(Oaxe):

@@ -57,9 +57,8 @@ class Ddrs(Criterion):
     def __call__(self, prediction: Frames, lesson: Lesson) -> Tensor:
         references, frames = [prediction.target, *prediction.others], prediction.lengths
         symbols = [F.pad(own.values, (1, 0), value=prediction.blank) for own in references]
-        tables = prediction.scores_of(torch.cat(symbols, dim=1)).split(
-            [ids.shape[1] for ids in symbols], dim=2
-        )
+        joined = prediction.scores_of(torch.cat(symbols, dim=1))
+        tables = torch.split(joined, [ids.shape[1] for ids in symbols], dim=2)
         fits = torch.stack([ctc.frames_needed(own.values, own.lengths) <= frames for own in references])
         each = torch.stack(  # (references, batch)
             [

@@ -73,7 +73,7 @@ class Eisl(Criterion):
 class Nmla(Criterion):
     """NMLA: one minus the expected bigram F1 of a CTC canvas's collapsed output."""
 
-    Config = FineTuning  # type: ignore[assignment]
+    Config = FineTuning
 
     reads = ("frames",)
 
@@ -81,7 +81,8 @@ class Nmla(Criterion):
         target = prediction.target
         expected, length = self.expectations(prediction)
         both = (target.lengths + length - 2).clamp(min=1)
-        return target.lengths * (1 - 2 * clipped_matches(expected, target, 2) / both)
+        missed: Tensor = target.lengths * (1 - 2 * clipped_matches(expected, target, 2) / both)
+        return missed
 
     @staticmethod
     def expectations(prediction: Frames) -> tuple[Tensor, Tensor]:
@@ -102,14 +103,16 @@ class Nmla(Criterion):
 class FuzzyAlignment(Criterion):
     """One minus the expected bigram precision of a graph's paths, with a brevity penalty."""
 
-    Config = FineTuning  # type: ignore[assignment]
+    Config = FineTuning
 
     reads = ("graph",)
 
     def __call__(self, prediction: Graph, lesson: Lesson) -> Tensor:
         framed, expected, length = self.expectations(prediction)
         penalty = (1 - framed.lengths / length).clamp(max=0).exp()
-        return prediction.target.lengths * (1 - penalty * clipped_matches(expected, framed, 2) / (length - 1))
+        precision = clipped_matches(expected, framed, 2) / (length - 1)
+        missed: Tensor = prediction.target.lengths * (1 - penalty * precision)
+        return missed
 
     @staticmethod
     def expectations(prediction: Graph) -> tuple[Stream, Tensor, Tensor]:

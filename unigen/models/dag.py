@@ -40,7 +40,8 @@ class DagHead(StretchedHead):
         self.config = replace(self.config, extra=self.config.extra + max(0, BOUNDARIES - shortest))
 
     def needed(self, target: Stream) -> Tensor:
-        return target.lengths + BOUNDARIES
+        vertices: Tensor = target.lengths + BOUNDARIES
+        return vertices
 
     def predict(self, **common: Any) -> Graph:
         return Graph(links=self.links(common["states"], common["lengths"]), **common)
@@ -59,4 +60,5 @@ class DagHead(StretchedHead):
         prior = torch.where(allowed, steps * -self.pace, -1e9)  # short steps, until the model knows better
         scores = at_least_fp32(queries @ keys.mT) * keys.shape[3] ** -0.5 + prior[:, None]
         gates = at_least_fp32(self.gate(features)).softmax(dim=2).mT[..., None]
-        return (scores.softmax(dim=3) * gates).sum(dim=1) * allowed
+        links: Tensor = (scores.softmax(dim=3) * gates).sum(dim=1) * allowed
+        return links

@@ -40,8 +40,11 @@ class OffsetProduct(nn.Module):
         self.bias = nn.Parameter(-slopes[:, None, None] * distances)
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor, classes: Tensor) -> Tensor:
-        q, k, v = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in (queries, keys, values))
+        q, k, v = (
+            torch.unflatten(part, -1, (self.heads, -1)).transpose(1, 2) for part in (queries, keys, values)
+        )
         q = q * q.shape[-1] ** -0.5  # (batch, heads, queries, width / heads)
         classes = classes[:, None].expand(-1, self.heads, -1, -1)
         scores = q @ k.mT + (q @ self.vectors + self.bias).gather(3, classes)
-        return (scores.masked_fill(classes == 0, -torch.inf).softmax(-1) @ v).transpose(1, 2).flatten(2)
+        mixed: Tensor = scores.masked_fill(classes == 0, -torch.inf).softmax(-1) @ v
+        return mixed.transpose(1, 2).flatten(2)
