@@ -108,6 +108,12 @@ def close(actual, expected):
     assert actual.tolist() == pytest.approx(expected, abs=1e-8)
 
 
+def unless_short(expected, prediction, n):
+    """A target with no n-gram has its likelihood."""
+    rest = prediction.negative_log_likelihood().tolist()
+    return [own if len(row) >= n else other for own, other, row in zip(expected, rest, TARGETS, strict=True)]
+
+
 @pytest.fixture(params=range(3))
 def seed(request):
     return request.param
@@ -192,7 +198,7 @@ def test_oaxe_is_the_cheapest_order_without_its_doubtful_matches(name, n, trunca
             ([placed(table, target, *pair, n) for pair in enumerate(order)] for order in orders), key=sum
         )
         expected.append(-sum(score for score in best if math.exp(score) >= truncation))
-    close(loss(name, prediction, truncation=truncation), expected)
+    close(loss(name, prediction, truncation=truncation), unless_short(expected, prediction, n))
 
 
 @pytest.mark.parametrize("n", [1, 2, 3, 5])
@@ -201,7 +207,7 @@ def test_bon_is_half_the_distance_between_the_bags(n, seed):
     for row, table, target in rows(prediction):
         ours, theirs = expected_ngrams(outputs(prediction, row, table), n), ngrams(target, n)
         expected.append(sum(abs(ours[gram] - theirs[gram]) for gram in ours) / 2)
-    close(loss("bon", prediction, n=n), expected)
+    close(loss("bon", prediction, n=n), unless_short(expected, prediction, n))
 
 
 @pytest.mark.parametrize("n", [1, 2, 4])
@@ -213,7 +219,7 @@ def test_eisl_without_noise_is_a_double_loop(n, seed):
             scores = [placed(table, target, position, start, n) for position in places]
             total -= sum(own * math.exp(own) for own in scores) / sum(map(math.exp, scores)) / len(places)
         expected.append(total * len(target))
-    close(loss("eisl", prediction, n=[n], gumbel=False), expected)
+    close(loss("eisl", prediction, n=[n], gumbel=False), unless_short(expected, prediction, n))
 
 
 def test_nmla_is_the_f1_of_expected_bigrams(seed):
@@ -223,7 +229,7 @@ def test_nmla_is_the_f1_of_expected_bigrams(seed):
         matches = (expected_ngrams(found, 2) & ngrams(target, 2)).total()
         length = sum(len(ids) * probability for ids, probability in found.items())
         expected.append(len(target) * (1 - 2 * matches / max(1, len(target) + length - 2)))
-    close(loss("nmla", prediction), expected)
+    close(loss("nmla", prediction), unless_short(expected, prediction, 2))
 
 
 def test_fuzzy_alignment_is_the_precision_of_expected_bigrams(seed):

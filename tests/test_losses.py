@@ -42,9 +42,11 @@ def assert_same(ours: Tensor, theirs: Tensor, inputs: list[Tensor], tolerance: f
 
 
 @pytest.mark.parametrize("smoothing", [0.0, 0.1])
+@pytest.mark.parametrize("kept", [0, 2**27])
 def test_cross_entropy_matches_torch(
-    output: OutputLayer, smoothing: float, monkeypatch: pytest.MonkeyPatch
+    output: OutputLayer, smoothing: float, kept: int, monkeypatch: pytest.MonkeyPatch
 ) -> None:
+    monkeypatch.setattr(log_softmax, "MOST_KEPT", kept)
     monkeypatch.setattr(log_softmax, "CPU_CHUNK", 1)  # several chunks, the last one short
     states = torch.randn(600, 6, dtype=torch.float64, requires_grad=True)
     targets = torch.randint(2, 9, (600,))

@@ -17,6 +17,7 @@ from unigen.nn import resampling
 from unigen.nn.encoder import Memory
 from unigen.nn.noise import Noise
 from unigen.nn.transformer import Context
+from unigen.nn.weights import borrow_weights, weights_of
 
 LENGTH = {"length": {"ratio": 1.0}}  # so an output has one token more than its source
 DAG = {"dag": {"ratio": 3, "extra": 1}}
@@ -121,7 +122,7 @@ def repredict(model, source, tokens):
 
 @pytest.mark.parametrize("inputs", ["mask", "uniform", "soft", "attention", "kernel", "noise"])
 def test_one_pass_is_the_argmax_and_rewriting_may_stop_at_a_fixed_point(inputs, seed):
-    model = random_model({"masked": {"inputs": inputs}} | LENGTH, seed)
+    model = random_model({"masked": {"inputs": inputs, "corruption": "perturb"}} | LENGTH, seed)
     once, rewritten = search(model, name="one_pass")[0], search(model, name="rewrite", iterations=6)
     for source, first, last, passes in zip(SOURCES, once, rewritten[0], rewritten[1].passes, strict=True):
         canvases = [[Letters.mask] * (len(source) + 1)]
@@ -132,7 +133,7 @@ def test_one_pass_is_the_argmax_and_rewriting_may_stop_at_a_fixed_point(inputs, 
 
 
 def test_mask_predict_can_predict_every_position_again(seed):
-    model = random_model({"masked": {"ordered": True}} | LENGTH, seed)
+    model = random_model({"masked": {"ordered": True, "corruption": "correct"}} | LENGTH, seed)
     outputs, _ = search(model, name="mask_predict", rewrite=True, iterations=3, lengths=1)
     for source, output in zip(SOURCES, outputs, strict=True):
         tokens = [Letters.mask] * (len(source) + 1)
@@ -185,6 +186,47 @@ def test_the_imputer_commits_its_most_confident_frames_and_in_one_pass_is_ctc(se
         ]
     with pytest.raises(UserError, match="imputing"):
         search(random_model({"ctc": {"ratio": 2, "extra": 1}}, 0), name="imputer")
+
+
+@pytest.mark.parametrize(
+    ("head", "section"),
+    [
+        ({"corruption": "all"}, {"name": "mask_predict"}),
+        ({}, {"name": "rewrite"}),
+        ({}, {"name": "mask_predict", "rewrite": True}),
+    ],
+)
+def test_a_search_that_the_head_was_not_trained_for_is_refused(head, section):
+    with pytest.raises(UserError, match="needs training"):
+        search(random_model({"masked": head} | LENGTH, 0), **section)
+
+
+def test_a_length_penalty_changes_the_winner_but_not_its_score():
+    model = random_model({"masked": {}} | LENGTH, 0)
+    outputs, found = search(model, name="one_pass", lengths=3, length_penalty=9)
+    for source, output, score in zip(SOURCES, outputs, found.scores, strict=True):
+        confidences, longest = repredict(model, source, [Letters.mask] * (len(source) + 2))
+        assert (output, float(score)) == (
+            longest,
+            pytest.approx(np.exp(np.log(confidences).mean()), rel=1e-4),
+        )
+
+
+def test_a_graph_far_longer_than_its_target_has_a_finite_gradient():
+    model = random_model({"dag": {"ratio": 8, "extra": 0}}, 0).requires_grad_()
+    model(batch_of([[1] * 70] * 2, [[], [2]]), Lesson(0.0, Noise(0, 0, range(2))))["dag"].total.backward()
+    assert all(weight.grad.isfinite().all() for weight in model.parameters() if weight.grad is not None)
+
+
+def test_a_head_borrows_from_one_head_only():
+    donor, model = (
+        random_model(heads, seed) for seed, heads in enumerate(({"dag": {}, "masked": {}}, {"causal": {}}))
+    )
+    weights = {name: own for name, own in weights_of(donor).items() if "masked.stack.layers.1" not in name}
+    assert borrow_weights(model, weights) == 1
+    torch.testing.assert_close(
+        *(own.stack.state_dict() for own in (model.heads["causal"], donor.heads["dag"]))
+    )
 
 
 def test_blanks_from_axe_are_dropped_and_repeats_are_not_merged():

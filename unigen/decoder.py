@@ -45,8 +45,13 @@ class Decoder(ABC):
         self.config = config
         self.codecs = codecs
 
+    @classmethod
+    def misfit(cls, heads: Mapping[str, Options]) -> str | None:
+        """What heads that it `needs` lack, if they were not trained for this search."""
+        return None
+
     def check(self) -> None:  # noqa: B027
-        """Raise `UserError` if the heads were not trained for this search."""
+        """Raise `UserError` if an option asks for what the heads cannot do."""
 
     @abstractmethod
     def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:

@@ -1,7 +1,7 @@
 """From a checkpoint and the user's options to a ready generator."""
 
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from os import PathLike, fspath
@@ -117,17 +117,24 @@ def choose_decoder(checkpoint: Checkpoint, asked: Options) -> tuple[str, Decoder
     return section["name"], create_decoder(section, checkpoint.options["model"]["heads"], checkpoint.codecs)
 
 
-def fitting_decoders(heads: Collection[str]) -> list[str]:
-    return [name for name in plugins.names("decoder") if {*plugins.find("decoder", name).needs} <= {*heads}]
+def _lack(name: str, heads: Mapping[str, Options]) -> str | None:
+    decoder: type[Decoder] = plugins.find("decoder", name)
+    if lacking := set(decoder.needs).difference(heads):
+        return f"a {' and a '.join(sorted(lacking))} head, which the model lacks"
+    return decoder.misfit(heads)
+
+
+def fitting_decoders(heads: Mapping[str, Options]) -> list[str]:
+    return [name for name in plugins.names("decoder") if not _lack(name, heads)]
 
 
 def create_decoder(section: Options, heads: Mapping[str, Options], codecs: Mapping[str, Codec]) -> Decoder:
     if "name" not in section:
         raise UserError(f"choose a decoder=; these fit the model: {', '.join(fitting_decoders(heads))}")
-    if lacking := set(plugins.find("decoder", section["name"]).needs).difference(heads):
+    if lack := _lack(section["name"], heads):
         raise UserError(
-            f"the decoder {section['name']!r} needs a {' and a '.join(sorted(lacking))} head, which the "
-            f"model lacks; these decoders fit it: {', '.join(fitting_decoders(heads))}"
+            f"the decoder {section['name']!r} needs {lack}; "
+            f"these decoders fit it: {', '.join(fitting_decoders(heads))}"
         )
     decoder: Decoder = plugins.create("decoder", section, codecs)
     decoder.heads = heads

@@ -9,6 +9,7 @@ from unigen import plugins
 from unigen.cli.arguments import Format, parse, report
 from unigen.config import Options, as_options, build, read_yaml
 from unigen.errors import UserError, unknown_name
+from unigen.loading import fitting_decoders
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -27,50 +28,63 @@ def _tasks(task: str | None) -> list[Options]:
     return [_plugin("task", name) for name in plugins.names("task") if task in (None, name)]
 
 
-def _presets(task: str | None) -> list[Options]:
-    """Their `heads` map each key, by which a decoder finds a head, to its plugin."""
-    rows = []
-    for name, path in plugins.presets("model").items():
-        options = read_yaml(path)
-        heads = {role: own.get("name", role) for role, own in options["model"]["heads"].items()}
-        rows.append({"name": name, "summary": options.get("summary", ""), "heads": heads})
+def _presets(task: str | None) -> dict[str, Options]:
+    presets = {name: read_yaml(path) for name, path in plugins.presets("model").items()}
     if task is None:
-        return rows
+        return presets
     from unigen.training.plan import fitting_models
 
-    fitting = fitting_models(plugins.create("task", {"name": task}))
-    return [row for row in rows if row["name"] in fitting]
+    return {name: presets[name] for name in fitting_models(plugins.create("task", {"name": task}))}
+
+
+def _heads_of(preset: Options) -> list[Options]:
+    return [{"name": role} | own for role, own in preset["model"]["heads"].items()]
 
 
 def _models(task: str | None) -> list[Options]:
-    return [row | {"heads": list(row["heads"])} for row in _presets(task)]
-
-
-def _decoders(task: str | None) -> list[Options]:
-    models, rows = _presets(task), []
-    for name in plugins.names("decoder"):
-        needs = set(plugins.find("decoder", name).needs)
-        if (fit := [model["name"] for model in models if needs <= set(model["heads"])]) or task is None:
-            rows.append(_plugin("decoder", name) | {"models": fit})
-    return rows
+    return [
+        {
+            "name": name,
+            "summary": preset.get("summary", ""),
+            "heads": [own["name"] for own in _heads_of(preset)],
+        }
+        for name, preset in _presets(task).items()
+    ]
 
 
 def _heads(task: str | None) -> list[Options]:
-    used = {head for model in _presets(task) for head in model["heads"].values()}
+    used = {head for model in _models(task) for head in model["heads"]}
     return [_plugin("head", name) for name in plugins.names("head") if task is None or name in used]
 
 
+def _with_models(kind: str, task: str | None, fitting: Callable[[Options], list[str]]) -> list[Options]:
+    """Each plugin of a kind, with the presets that it fits."""
+    choices = {model: fitting(preset) for model, preset in _presets(task).items()}
+    fits = {name: [model for model, own in choices.items() if name in own] for name in plugins.names(kind)}
+    return [_plugin(kind, name) | {"models": models} for name, models in fits.items() if models or not task]
+
+
+def _decoders(task: str | None) -> list[Options]:
+    return _with_models("decoder", task, lambda preset: fitting_decoders(preset["model"]["heads"]))
+
+
+def _takes(head: Options, loss: str) -> bool:
+    if plugins.find("head", head["name"]).predicts not in plugins.find("loss", loss).reads:
+        return False
+    try:
+        plugins.configure("head", head | {"loss": {loss: {}}})
+    except UserError:
+        return False
+    return True
+
+
 def _losses(task: str | None) -> list[Options]:
-    kinds = {
-        model["name"]: {plugins.find("head", head).predicts for head in model["heads"].values()}
-        for model in _presets(task)
-    }
-    rows = []
-    for name in plugins.names("loss"):
-        reads = set(plugins.find("loss", name).reads)
-        if (fit := [model for model, own in kinds.items() if own & reads]) or task is None:
-            rows.append(_plugin("loss", name) | {"models": fit})
-    return rows
+    names = plugins.names("loss")
+    return _with_models(
+        "loss",
+        task,
+        lambda preset: [name for name in names if any(_takes(own, name) for own in _heads_of(preset))],
+    )
 
 
 def _data(task: str | None) -> list[Options]:

@@ -67,6 +67,20 @@ def likeliest_lengths(engine: Engine, scores: Array, first: Array, count: int) -
     return xp.reshape(lengths * ~is_empty[:, None], (-1,))
 
 
+def penalised(engine: Engine, means: Array, lengths: Array, count: int, length_penalty: float) -> Array:
+    """Mean probabilities (batch * count,) reordered by a length penalty. Each row's winner keeps its own,
+    which is what the confidence was calibrated on."""
+    if length_penalty == 1:
+        return means
+    xp, shape = engine.xp, (-1, count)
+    sizes = xp.astype(xp.where(lengths > 0, lengths, 1), xp.float32)
+    # A cost is the logarithm of -log(mean) / size ** (penalty - 1), which no penalty can push out of range.
+    plain = xp.reshape(xp.log(-xp.log(xp.clip(means, 1e-30, 1 - 1e-6))), shape)
+    costs = plain + (1 - length_penalty) * xp.reshape(xp.log(sizes), shape)
+    shift = xp.take_along_axis(plain - costs, xp.argmin(costs, axis=1, keepdims=True), axis=1)
+    return xp.reshape(xp.exp(-xp.exp(xp.clip(costs + shift, max=5.0))), (-1,))
+
+
 def trace_first(trace: Trace | None, count: int) -> Trace | None:
     """A trace over candidates that shows each row's first."""
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from unigen.config import Natural
 from unigen.decoder import Trace
-from unigen.decoders.candidates import compact, likeliest_lengths, trace_first
+from unigen.decoders.candidates import likeliest_lengths, penalised, trace_first, without_blanks
 from unigen.decoders.mask_predict import OnePass, fill
 from unigen.decoders.refinement import Canvas, rehearse_pass
 from unigen.engine import Engine
@@ -61,10 +61,9 @@ class DeltaInference(OnePass):
         shape = (lengths.shape[0], max(1, int(engine.xp.max(lengths))))
         canvas = Canvas(engine.full(shape, self.mask), engine.full(shape, 0.0), lengths)
         self.complete(engine, canvas, _repeated(engine, condition, count), None)
-        written = canvas.real(engine) & (
-            canvas.tokens != self.codecs["target"].tokens().blank
-        )  # AXE has blanks
-        return compact(engine, canvas.tokens, written), canvas.scores(engine)
+        return without_blanks(engine, self.codecs["target"].tokens(), canvas.tokens, lengths), canvas.scores(
+            engine
+        )
 
     def propose(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
         xp, count = engine.xp, self.config.lengths
@@ -93,6 +92,7 @@ class DeltaInference(OnePass):
                 break
             if changed.shape[0] < rows.shape[0]:  # finished rows leave the batch
                 rows, *encoded = (array[changed] for array in (rows, *encoded))
+        scores = penalised(engine, scores, lengths, count, self.config.length_penalty)
         return Hypotheses({"target": Stream("tokens", tokens, lengths)}, scores, passes)
 
     def rehearse(self, engine: Engine, batch: Batch) -> None:

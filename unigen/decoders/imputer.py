@@ -1,15 +1,15 @@
 """Imputer decoding: a CTC path, committed a share at a time."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from unigen.config import Count
+from unigen.config import Count, Options
 from unigen.decoder import Decoder, Trace
 from unigen.decoders.candidates import compact
 from unigen.decoders.context import unpack
 from unigen.decoders.refinement import Canvas, refine, rehearse_pass, split_pass, write
 from unigen.engine import Engine
-from unigen.errors import UserError
 from unigen.streams import Batch, Hypotheses, Stream
 
 if TYPE_CHECKING:
@@ -43,9 +43,9 @@ class Imputer(Decoder):
     needs = ("ctc",)
     stages = (stretch, impute)
 
-    def check(self) -> None:
-        if not self.heads["ctc"].get("imputing"):
-            raise UserError("the decoder 'imputer' needs a model trained with model.heads.ctc.imputing=true")
+    @classmethod
+    def misfit(cls, heads: Mapping[str, Options]) -> str | None:
+        return None if heads["ctc"].get("imputing") else "training with model.heads.ctc.imputing=true"
 
     def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
         codec, iterations = self.codecs["target"].tokens(), self.config.iterations

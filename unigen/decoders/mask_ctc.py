@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from unigen.config import Count, NonNegative, Share
 from unigen.decoder import Decoder, Trace
+from unigen.decoders.candidates import without_blanks
 from unigen.decoders.ctc import BestPath
 from unigen.decoders.refinement import Canvas, masked_logits, refine, rehearse_pass, split_pass, write
 from unigen.engine import Engine
@@ -26,7 +27,9 @@ def draft(model: Model, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
 def fill(model: Model, *inputs: Tensor) -> tuple[Tensor, ...]:
     this, (weights, peaks, *context) = split_pass(inputs)
     heard = model.heads["ctc"].output(peaks.flatten(0, 1).index_select(0, this.masked))
-    logits = masked_logits(model, this, context) + weights[:1] * heard  # the decoder rules out the blank
+    logits = (
+        masked_logits(model, this, context) + weights[:1] * heard
+    )  # only AXE lets the decoder write a blank
     return write(this, logits, model.heads["masked"].codec.mask)
 
 
@@ -60,9 +63,8 @@ class MaskCtc(Decoder):
         canvas, scores, context = self._draft(engine, batch)
         doubtful = canvas.real(engine) & (canvas.confidences < self.config.threshold)
         canvas.tokens = xp.where(doubtful, mask, canvas.tokens)
-        target = Stream("tokens", canvas.tokens, canvas.lengths)  # refined in place
         if trace:
-            trace(engine.arange(len(batch)), target)
+            trace(engine.arange(len(batch)), Stream("tokens", canvas.tokens, canvas.lengths))
 
         masks = xp.count_nonzero(doubtful, axis=1)
         each_pass = xp.where(masks > iterations, masks // iterations, 1)
@@ -71,6 +73,7 @@ class MaskCtc(Decoder):
             return (masks - done * each_pass) * (done < iterations)
 
         passes = refine(engine, fill, canvas, context, mask=mask, masks_after=masks_after, trace=trace)
+        target = without_blanks(engine, self.codecs["target"].tokens(), canvas.tokens, canvas.lengths)
         return Hypotheses({"target": target}, scores, passes + 1)
 
     def rehearse(self, engine: Engine, batch: Batch) -> None:

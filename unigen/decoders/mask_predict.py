@@ -1,15 +1,23 @@
 """Searches over a canvas of predicted length: one pass, Mask-Predict, and rewriting."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from unigen.config import Count, NonNegative
+from unigen.config import Count, NonNegative, Options
 from unigen.decoder import Trace
-from unigen.decoders.candidates import Proposer, check_lengths, likeliest_lengths, trace_first, without_blanks
+from unigen.decoders.candidates import (
+    Proposer,
+    check_lengths,
+    likeliest_lengths,
+    penalised,
+    trace_first,
+    without_blanks,
+)
 from unigen.decoders.refinement import Canvas, masked_logits, refine, rehearse_pass, split_pass, write
 from unigen.engine import Engine, Stage
+from unigen.errors import UserError
 from unigen.streams import Array, Batch, Hypotheses
 
 if TYPE_CHECKING:
@@ -73,7 +81,8 @@ class LengthBeam(Proposer):
         canvas = Canvas(engine.full(shape, self.mask), engine.full(shape, 0.0), lengths)
         passes = self.complete(engine, canvas, condition, trace_first(trace, count))
         target = without_blanks(engine, self.codecs["target"].tokens(), canvas.tokens, lengths)
-        return Hypotheses({"target": target}, canvas.scores(engine, self.config.length_penalty), passes)
+        scores = penalised(engine, canvas.scores(engine), lengths, count, self.config.length_penalty)
+        return Hypotheses({"target": target}, scores, passes)
 
     def rehearse(self, engine: Engine, batch: Batch) -> None:
         rehearse_pass(engine, self.stages[1], self.plan(engine, batch)[2:], self.mask)
@@ -97,6 +106,17 @@ class MaskPredict(LengthBeam):
         lengths: Count = 3
         rewrite: bool = False
         """Predict every position at each pass, not only the masked ones (SMART, CMLMC)."""
+
+    @classmethod
+    def misfit(cls, heads: Mapping[str, Options]) -> str | None:
+        head = heads["masked"]
+        mixes = head.get("corruption") not in ("all", "perturb") or head.get("glancing")
+        return None if mixes else "training on partly hidden targets, as model=cmlm has"
+
+    def check(self) -> None:
+        super().check()
+        if self.config.rewrite and (lack := Rewrite.misfit(self.heads)):
+            raise UserError(f"decoder.rewrite=true needs {lack}")
 
     def complete(
         self, engine: Engine, canvas: Canvas, condition: Sequence[Array], trace: Trace | None
@@ -122,6 +142,11 @@ class Rewrite(LengthBeam):
     class Config(LengthBeam.Config):
         iterations: Count = 10
         """The most passes."""
+
+    @classmethod
+    def misfit(cls, heads: Mapping[str, Options]) -> str | None:
+        corrects = heads["masked"].get("corruption", "mask") not in ("mask", "all")
+        return None if corrects else "training that corrects visible tokens, as model=smart has"
 
     def complete(
         self, engine: Engine, canvas: Canvas, condition: Sequence[Array], trace: Trace | None

@@ -23,12 +23,11 @@ class Canvas:
     def real(self, engine: Engine) -> Array:
         return engine.arange(self.tokens.shape[1]) < self.lengths[:, None]
 
-    def scores(self, engine: Engine, length_penalty: float = 1.0) -> Array:
-        """(batch,) by default the geometric mean of the confidences."""
+    def scores(self, engine: Engine) -> Array:
+        """(batch,) the geometric mean of the confidences."""
         xp = engine.xp
         logs = xp.log(xp.where(self.real(engine), self.confidences, 1.0))
-        sizes = xp.astype(xp.where(self.lengths > 0, self.lengths, 1), xp.float32)
-        return xp.exp(xp.sum(logs, axis=1) / sizes**length_penalty)
+        return xp.exp(xp.sum(logs, axis=1) / xp.where(self.lengths > 0, self.lengths, 1))
 
 
 class Pass(NamedTuple):

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from unigen.config import Count, Positive, Share
 from unigen.lattices.matching import best_matching, fill_gaps, monotonic_cost
-from unigen.losses.counting import starts, windows
+from unigen.losses.counting import or_likelihood, starts, windows
 from unigen.losses.criterion import Criterion, FineTuning
 from unigen.losses.predictions import Frames, Positions
 
@@ -48,7 +48,8 @@ class Oaxe(Criterion):
         scores, count = windows(prediction.scores[..., 1:], n) / n, starts(prediction.lengths, n)
         owners = best_matching(scores, count, count)
         matched = scores.gather(2, owners.clamp(min=0)[..., None])[..., 0]
-        return -(matched * ((owners >= 0) & (matched.exp() >= float(self.config.truncation)))).sum(dim=1)
+        losses = -(matched * ((owners >= 0) & (matched.exp() >= float(self.config.truncation)))).sum(dim=1)
+        return or_likelihood(losses, prediction, n)
 
 
 class NgramOaxe(Oaxe):

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from unigen.losses.predictions import Prediction
 from unigen.nn.layers import within
 from unigen.streams import Stream
 
@@ -27,3 +28,9 @@ def clipped_matches(expected: Tensor, target: Stream, n: int) -> Tensor:
     equal = windows((target.values[:, :, None] == target.values[:, None]).long(), n)[:, :size, :size] == n
     own = (equal & real[:, None]).sum(dim=2).clamp(min=1)
     return ((expected / own).clamp(max=1) * real).sum(dim=1)  # each of a repeated n-gram's starts has a share
+
+
+def or_likelihood(losses: Tensor, prediction: Prediction, n: int) -> Tensor:
+    """(batch,) `losses`, but the negative log-likelihood for a target too short to have an n-gram."""
+    short = prediction.target.lengths < n
+    return losses.where(~short, prediction.negative_log_likelihood()) if short.any() else losses

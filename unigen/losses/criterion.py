@@ -22,7 +22,7 @@ class Criterion(ABC):
         """The share of training after which it applies. While no loss does, the head uses its usual one."""
 
     reads: ClassVar[tuple[str, ...]]
-    """The kinds of `Prediction` that it applies to: "positions", "chain", "frames", "graph"."""
+    """The kinds of `Prediction` that it applies to: "positions", "contexts", "chain", "frames", "graph"."""
 
     writes_blank: ClassVar[bool] = False
     """It teaches a canvas as long as the target to leave positions empty."""

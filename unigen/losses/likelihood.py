@@ -19,7 +19,7 @@ SUMMED_AT = 2 / 3  # of training
 class CrossEntropy(Criterion):
     """Cross-entropy at each position, with the head's label smoothing."""
 
-    reads = ("positions", "chain")
+    reads = ("positions", "chain", "contexts")
 
     def __call__(self, prediction: Positions, lesson: Lesson) -> Tensor:
         return prediction.cross_entropy()

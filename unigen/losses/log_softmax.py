@@ -10,6 +10,7 @@ from unigen.nn.vocabulary import OutputLayer
 
 CPU_CHUNK = 2**21  # logits at a time: they stay in cache, yet repay packing the matrix for each product
 ACCELERATOR_CHUNK = 2**27
+MOST_KEPT = 2**27  # probabilities held for the backward pass; beyond this it computes them again
 ROW_STEP = 32  # oneDNN compiles a kernel for each new shape, so the number of rows is rounded up
 
 
@@ -39,17 +40,19 @@ class _LogSoftmaxAt(torch.autograd.Function):
             # Any logit less its log-probability is the normaliser, and the largest cannot underflow.
             top, top_share = (at_least_fp32(values.amax(-1, keepdim=True)) for values in (logits, shares))
             picked.append(logits.gather(1, columns) - top + top_share.log())
-            probabilities.append(shares)
-        ctx.save_for_backward(states, weight, ids, *probabilities)
+            probabilities.append(shares if len(states) * len(weight) <= MOST_KEPT else None)
+        ctx.save_for_backward(states, weight, bias, ids, *probabilities)
         return torch.cat(picked)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None, None]:
-        states, weight, ids, *probabilities = ctx.saved_tensors
+        states, weight, bias, ids, *probabilities = ctx.saved_tensors
         rows = chunk_rows(weight)
         to_states, to_weight = [], torch.zeros_like(weight, dtype=grad.dtype)
         chunks = zip(*(torch.split(whole, rows) for whole in (states, ids, grad)), probabilities, strict=True)
         for part, columns, upstream, shares in chunks:
+            if shares is None:
+                shares = (part @ weight.T).add_(bias).softmax(-1)
             to_logits = shares * -upstream.sum(-1, keepdim=True).to(shares.dtype)  # (rows, vocabulary)
             to_logits.scatter_add_(1, columns, upstream.to(shares.dtype))
             to_states.append(to_logits @ weight)

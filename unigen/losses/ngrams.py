@@ -1,6 +1,6 @@
 """Losses that reward a target's n-grams wherever they stand."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import torch
@@ -8,8 +8,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from unigen.config import Count, Positive
+from unigen.errors import UserError
 from unigen.lattices import ctc, dag
-from unigen.losses.counting import clipped_matches, starts, windows
+from unigen.losses.counting import clipped_matches, or_likelihood, starts, windows
 from unigen.losses.criterion import Criterion, FineTuning
 from unigen.losses.log_softmax import at_least_fp32
 from unigen.losses.predictions import Frames, Graph, Positions
@@ -41,7 +42,7 @@ class BagOfNgrams(Criterion):
         n, scores = self.config.n, prediction.scores[..., 1:]
         count = starts(prediction.lengths, n)
         expected = (windows(scores, n).exp() * within(count, scores.shape[1])[..., None]).sum(dim=1)
-        return count - clipped_matches(expected, prediction.target, n)
+        return or_likelihood(count - clipped_matches(expected, prediction.target, n), prediction, n)
 
 
 class Eisl(Criterion):
@@ -49,10 +50,14 @@ class Eisl(Criterion):
 
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(FineTuning):
-        n: tuple[Count, ...] = field(default=(2, 3, 4))
+        n: tuple[Count, ...] = (2, 3, 4)
         temperature: Positive = 1.0
         gumbel: bool = True
         """Add Gumbel noise to the choice of position."""
+
+        def __post_init__(self) -> None:
+            if not self.n:
+                raise UserError("loss.eisl.n needs at least one size")
 
     reads = ("positions",)
 
@@ -67,7 +72,7 @@ class Eisl(Criterion):
                 choice = placed - (-lesson.noise.uniform(*placed.shape[1:]).clamp(min=1e-9).log()).log()
             shares = (choice / self.config.temperature).masked_fill(~real[..., None], ctc.DEAD).softmax(dim=1)
             total = total - ((shares * placed).sum(dim=1) * real).sum(dim=1) / count.clamp(min=1)
-        return total * lengths / max(1, len(self.config.n))
+        return or_likelihood(total * lengths / len(self.config.n), prediction, min(self.config.n))
 
 
 class Nmla(Criterion):
@@ -81,8 +86,8 @@ class Nmla(Criterion):
         target = prediction.target
         expected, length = self.expectations(prediction)
         both = (target.lengths + length - 2).clamp(min=1)
-        missed: Tensor = target.lengths * (1 - 2 * clipped_matches(expected, target, 2) / both)
-        return missed
+        missed = target.lengths * (1 - 2 * clipped_matches(expected, target, 2) / both)
+        return or_likelihood(missed, prediction, 2)
 
     @staticmethod
     def expectations(prediction: Frames) -> tuple[Tensor, Tensor]:

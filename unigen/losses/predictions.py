@@ -12,9 +12,9 @@ from torch.nn import functional as F
 
 from unigen.lattices import chain, ctc, dag
 from unigen.losses.cross_entropy import token_losses
-from unigen.losses.log_softmax import at_least_fp32, log_softmax_at
+from unigen.losses.log_softmax import at_least_fp32, chunk_rows, log_softmax_at
 from unigen.nn.layers import within
-from unigen.nn.vocabulary import OutputLayer
+from unigen.nn.vocabulary import OutputLayer, best_tokens
 from unigen.streams import Stream
 
 RULED_OUT = -100.0  # the log-probability of any other token at a position whose token is given
@@ -27,9 +27,15 @@ class Alignment(NamedTuple):
     nodes: Tensor  # the lattice's state at each position; -1 where the alignment does not pass
 
 
+class Glimpse(NamedTuple):
+    tokens: Tensor  # (batch, positions) the likeliest
+    scores: Tensor  # (batch, positions, 1 + n) of `Prediction.symbols`
+
+
 @dataclass(frozen=True, kw_only=True)
 class Prediction(ABC):
     kind: ClassVar[str]
+    skips_positions: ClassVar[bool] = False
 
     states: Tensor  # (batch, positions, width)
     lengths: Tensor  # (batch,) of the canvas
@@ -74,6 +80,20 @@ class Prediction(ABC):
         """(batch, positions, vocabulary), for what cannot do with `scores`."""
         logits: Tensor = self.output(self.states)
         return logits
+
+    @cached_property
+    @torch.no_grad()
+    def glimpse(self) -> Glimpse:
+        """What an alignment needs of the output layer, a few rows at a time."""
+        size = self.states.shape[1]
+        rows, parts = max(1, chunk_rows(self.output.weight) // max(1, size)), []
+        for states, ids in zip(torch.split(self.states, rows), torch.split(self.symbols, rows), strict=True):
+            logits = self.output(states)
+            # Where every path pays every position's normaliser, raw logits rank the paths alike.
+            scores = logits.log_softmax(dim=2) if self.skips_positions else logits
+            scores = at_least_fp32(scores.gather(2, ids[:, None].expand(-1, size, -1)))
+            parts.append((best_tokens(logits, exact=False)[0], scores))
+        return Glimpse(*map(torch.cat, zip(*parts, strict=True)))
 
     @abstractmethod
     def negative_log_likelihood(self) -> Tensor:
@@ -157,11 +177,8 @@ class Frames(Prediction):
         lattice = (self.scores, self.lengths, self.target.values, self.target.lengths)
         return -(ctc.log_sum(*lattice) if self.forced is None else ctc.forced_log_sum(*lattice, self.forced))
 
-    @torch.no_grad()
     def best_alignment(self) -> Alignment:
-        # Every path pays each frame's normaliser once, so raw logits rank the paths alike.
-        logits = self.logits.gather(2, self.symbols[:, None].expand(-1, self.states.shape[1], -1))
-        nodes = ctc.viterbi(at_least_fp32(logits), self.lengths, self.target.values, self.target.lengths)
+        nodes = ctc.viterbi(self.glimpse.scores, self.lengths, self.target.values, self.target.lengths)
         return Alignment(self.symbols.gather(1, ctc.columns_of(nodes)), nodes.where(self.real, -1))
 
     def given(self, alignment: Alignment, revealed: Tensor) -> Self:
@@ -173,6 +190,7 @@ class Graph(Prediction):
     """A directed acyclic graph: a token on each vertex, and a distribution over the next vertex."""
 
     kind = "graph"
+    skips_positions = True
 
     links: Tensor  # (batch, vertices, vertices) probabilities
     forced: Tensor | None = None  # (batch, vertices) the only token of the target that a vertex may write
@@ -189,11 +207,8 @@ class Graph(Prediction):
     def negative_log_likelihood(self) -> Tensor:
         return -dag.log_sum(self.token_scores, self.links, self.lengths, self.target.lengths)
 
-    @torch.no_grad()
     def best_alignment(self) -> Alignment:
-        ids = self.target.values[:, None].expand(-1, self.states.shape[1], -1)
-        scores = at_least_fp32(self.logits.log_softmax(dim=2).gather(2, ids))
-        nodes = dag.viterbi(scores, self.links, self.lengths, self.target.lengths)
+        nodes = dag.viterbi(self.glimpse.scores[..., 1:], self.links, self.lengths, self.target.lengths)
         return Alignment(self.symbols.gather(1, nodes + 1), nodes)
 
     def given(self, alignment: Alignment, revealed: Tensor) -> Self:

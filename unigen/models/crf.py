@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from unigen.config import Count, Options
+from unigen.errors import UserError
 from unigen.losses.predictions import Chain
 from unigen.model import Parts
 from unigen.models.denoising import Corruption
@@ -25,6 +26,11 @@ class CrfHead(MaskedHead):
         """Training normalises over this many tokens at each position."""
         dynamic: bool = False
         """A pair's score also depends on the two positions' states."""
+
+        def __post_init__(self) -> None:
+            super().__post_init__()
+            if self.loss.keys() == {"ce"}:
+                raise UserError("loss=ce alone would leave the transitions untrained; use loss=[crf,ce]")
 
     predicts = Chain.kind
     usual_loss: ClassVar[dict[str, Options]] = {"crf": {}, "ce": {"weight": 0.5}}

@@ -30,13 +30,18 @@ class CtcHead(StretchedHead):
         imputing: bool = False
         """Learn to complete a path of which any share is revealed (Imputer)."""
 
+        def __post_init__(self) -> None:
+            super().__post_init__()
+            if self.imputing and (self.glancing or self.final_glancing):
+                raise UserError("imputing already reveals part of the path, so it does not go with glancing")
+            if self.imputing and self.loss.keys() - {"ctc"}:
+                raise UserError("only loss=ctc keeps to the frames that imputing reveals")
+
     predicts = Frames.kind
     usual_loss: ClassVar[dict[str, Options]] = {"ctc": {}}
 
     def __init__(self, config: Config, parts: Parts) -> None:
         glances = config.glancing or config.final_glancing
-        if config.imputing and glances:
-            raise UserError("imputing already reveals part of the path, so it does not go with glancing")
         if parts.source_kind == "audio":
             config = replace(config, ratio=config.ratio or 1.0, extra=config.extra or 0)
             if (config.ratio, config.extra) == (1, 0) and not (

@@ -16,6 +16,8 @@ from unigen.nn.layers import zeroed
 from unigen.streams import Batch, Stream
 
 BOUNDARIES = 2  # the first and the last vertex write nothing
+FARTHEST = -20.0  # the prior score of any long step
+FAINTEST = 1e-30  # a link that underflowed could leave a target without a path
 
 
 class DagHead(StretchedHead):
@@ -57,8 +59,8 @@ class DagHead(StretchedHead):
         )
         steps = vertices - vertices[:, None]
         allowed = (steps > 0) & (vertices < sizes[:, None, None])
-        prior = torch.where(allowed, steps * -self.pace, -1e9)  # short steps, until the model knows better
+        prior = torch.where(allowed, (steps * -self.pace).clamp(min=FARTHEST), -1e9)  # short steps, at first
         scores = at_least_fp32(queries @ keys.mT) * keys.shape[3] ** -0.5 + prior[:, None]
         gates = at_least_fp32(self.gate(features)).softmax(dim=2).mT[..., None]
-        links: Tensor = (scores.softmax(dim=3) * gates).sum(dim=1) * allowed
-        return links
+        links: Tensor = (scores.softmax(dim=3) * gates).sum(dim=1)
+        return links.clamp(min=FAINTEST) * allowed

@@ -25,10 +25,10 @@ class DiscoHead(TokenHead):
         smoothing: Share = 0.1
         loss: dict[str, dict[str, Any]] = field(default_factory=dict)
 
-    predicts = Positions.kind
+    predicts = "contexts"  # as `Positions`, but a loss that moves tokens would reward copying a neighbour
 
     def __init__(self, config: Config, parts: Parts) -> None:
-        objective = Objective(Positions.kind, config.loss, {"ce": {}})
+        objective = Objective(self.predicts, config.loss, {"ce": {}})
         super().__init__(config, parts, may_write=objective.may_write(parts.codec.tokens()))
         self.objective = objective
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from unigen.config import Count, Options, Share
+from unigen.errors import UserError
 from unigen.losses.predictions import Positions
 from unigen.model import Lesson, Loss, Parts
 from unigen.models.denoising import CORRUPTIONS, Corruption, Exercise
@@ -19,6 +20,7 @@ from unigen.nn.transformer import Context
 from unigen.streams import Batch
 
 COPIES = {"uniform": resampling.uniform_copy, "soft": resampling.soft_copy, "kernel": resampling.kernel_copy}
+ROUNDS = 2
 STRIDE = 7919  # a prime, which walks a vocabulary in no meaningful order
 
 
@@ -32,10 +34,17 @@ class MaskedHead(ParallelHead):
         """What a hidden position starts from. `kernel` copies encoder states, the other copies embeddings."""
         corruption: Corruption = "mask"
         """What training shows of the target."""
-        rounds: Count = 2
+        rounds: Count = ROUNDS
         """Passes a step, for the corruptions `perturb` and `unroll`."""
         ordered: bool = False
         """Add causal attention after each layer, and mix tokens with their positions (CMLMC)."""
+
+        def __post_init__(self) -> None:
+            super().__post_init__()
+            if self.rounds != ROUNDS and self.corruption not in ("perturb", "unroll"):
+                raise UserError("rounds applies only with corruption=perturb or unroll")
+            if self.corruption == "unroll" and self.inputs != "noise":
+                raise UserError("corruption=unroll trains on random tokens alone, so it needs inputs=noise")
 
     predicts = Positions.kind
     usual_loss: ClassVar[dict[str, Options]] = {"ce": {}}

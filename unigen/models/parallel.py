@@ -20,6 +20,8 @@ from unigen.nn.layers import zeroed
 from unigen.nn.transformer import Context
 from unigen.nn.vocabulary import best_tokens
 
+MIXED = 0.3
+
 type Predict = Callable[[Tensor], Prediction]
 """From a canvas's states to the distribution on them."""
 
@@ -35,8 +37,12 @@ class ParallelHead(TokenHead):
         """The same at the end of training; by default no change."""
         layerwise: bool = False
         """Every layer predicts and has a loss, and the next layer reads its tokens (DSLP)."""
-        mixed: Share = 0.3
+        mixed: Share = MIXED
         """With `layerwise`, the share of those tokens that training takes from the target."""
+
+        def __post_init__(self) -> None:
+            if self.mixed != MIXED and not self.layerwise:
+                raise UserError("mixed applies only with layerwise=true")
 
     predicts: ClassVar[str]
     usual_loss: ClassVar[dict[str, Options]]
@@ -45,11 +51,11 @@ class ParallelHead(TokenHead):
 
     def __init__(self, config: Any, parts: Parts, *, may_write: Iterable[int] = ()) -> None:
         objective = Objective(self.predicts, config.loss, self.usual_loss)
+        if config.layerwise:  # there must be a layer to read another's prediction
+            parts = parts._replace(layers=max(2, parts.layers))
         super().__init__(config, parts, may_write=[*may_write, *objective.may_write(parts.codec.tokens())])
         self.objective = objective
         self.reads_references = any(criterion.reads_references for criterion in objective.chosen)
-        if config.layerwise and parts.layers < 2:
-            raise UserError("layer-wise prediction needs model.decoder_layers=2 or more")
         width, inner = parts.size.width, parts.layers - 1 if config.layerwise else 0
         self.feedback = nn.ModuleList(zeroed(nn.Linear(2 * width, width)) for _ in range(inner))
 
@@ -115,7 +121,7 @@ class ParallelHead(TokenHead):
                 prediction = predict(states)
                 gold, nodes = prediction.best_alignment()
                 swapped = (lesson.noise.uniform(gold.shape[1]) < self.config.mixed) & (nodes >= 0)
-                return gold.where(swapped, best_tokens(prediction.logits, exact=False)[0])
+                return gold.where(swapped, prediction.glimpse.tokens)
 
         states = self.decode(canvas, context, mixed_tokens)
         score(states)
@@ -131,8 +137,8 @@ class ParallelHead(TokenHead):
             return None
         with self.guessing():
             prediction = predict(self.decode(canvas, context))
-            alignment, logits = prediction.best_alignment(), prediction.logits
+            alignment = prediction.best_alignment()
             passed = alignment.nodes >= 0
-            wrong = (logits.amax(dim=2) > logits.gather(2, alignment.tokens[..., None])[..., 0]) & passed
+            wrong = (prediction.glimpse.tokens != alignment.tokens) & passed
         counts = (ratio * wrong.sum(dim=1) + lesson.noise.uniform(1)[:, 0]).long()  # rounds without bias
         return alignment, choose(passed, counts, lesson.noise)

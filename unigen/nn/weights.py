@@ -26,15 +26,26 @@ def load_weights(module: nn.Module, weights: Mapping[str, Tensor]) -> None:
 
 
 def borrow_weights(module: nn.Module, weights: Mapping[str, Tensor]) -> float:
-    """Copy in what fits, and return its share. A head that `weights` lacks starts from another head."""
-
-    def role(name: str) -> str:
-        return name.split(".", 2)[2] if name.startswith("heads.") else name
-
-    by_role = {role(name): tensor for name, tensor in weights.items()}
-    own, copied = weights_of(module), 0
-    for name, tensor in own.items():
-        donor = weights.get(name, by_role.get(role(name)))
-        if donor is not None and donor.shape == tensor.shape:
-            copied += tensor.copy_(donor).numel()
+    """Copy in what fits, and return its share. A head starts from the one head that has the most for it."""
+    own, donors, copied = weights_of(module), _by_head(weights), 0
+    for head, tensors in _by_head(own).items():
+        offers = [
+            [(tensor, donor[name]) for name, tensor in tensors.items() if _fits(tensor, donor.get(name))]
+            for donor in (donors.get(head, {}), *donors.values())  # its namesake wins a tie
+        ]
+        best = max(offers, key=lambda pairs: sum(tensor.numel() for tensor, _ in pairs), default=[])
+        copied += sum(tensor.copy_(given).numel() for tensor, given in best)
     return copied / sum(tensor.numel() for tensor in own.values())
+
+
+def _fits(tensor: Tensor, given: Tensor | None) -> bool:
+    return given is not None and given.shape == tensor.shape
+
+
+def _by_head(weights: Mapping[str, Tensor]) -> dict[str, dict[str, Tensor]]:
+    """Each head's weights by their names inside it; those of no head are under the empty name."""
+    heads: dict[str, dict[str, Tensor]] = {}
+    for name, tensor in weights.items():
+        head, inner = name.split(".", 2)[1:] if name.startswith("heads.") else ("", name)
+        heads.setdefault(head, {})[inner] = tensor
+    return heads

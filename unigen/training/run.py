@@ -117,8 +117,8 @@ class Run:
         torch.manual_seed(config.seed)
         model = Model(plan.model, codecs)
         store = self._store(rows, codecs, model)
-        fit_model(model, store)
         self._borrow(model)
+        fit_model(model, store)  # second, so that fitted tables follow this data
         size = sum(weight.numel() for weight in model.parameters())
         note(f"Training {plan.model.name} ({size / 1e6:.1f}M parameters) on {len(store)} rows, in {folder}")
 
