@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -10,6 +11,7 @@ import torch
 from unigen import plugins
 from unigen.codecs.constraints import ConstraintCodec, Controls
 from unigen.config import build
+from unigen.controls import example_of
 from unigen.engines.eager import EagerEngine
 from unigen.errors import UserError
 from unigen.generator import Generator
@@ -187,3 +189,26 @@ def test_a_bad_row_is_named_and_the_others_go_on(generate):
     status, out, err = generate({"in.jsonl": '{"source": "a", "terms": [[]]}\n{"source": "a", "terms": "b"}'})
     assert (status, out) == (2, ["", "b"])
     assert "in.jsonl:1: a term must be text" in err
+
+
+@pytest.mark.parametrize(
+    ("terms", "draft", "pinned"),
+    [
+        (("Hund",), "Er sagt (Hund).", "(Hund"),
+        (("Hund",), "die „Hund“ da", "„Hund“"),
+        (("狗",), "我有狗。", "狗。"),
+        (("狗", "有"), "我有狗", "有狗"),
+    ],
+)
+def test_a_drafts_term_needs_no_space_before_it(make, terms, draft, pinned):
+    generator = make("insertion")
+    generator.engine.model.heads["insertion"].opening.bias.fill_(-1e3)
+    row = ConstraintCodec(generator.codecs["target"]).encode(Controls(terms, draft))
+    assert generator.codecs["target"].decode(row[row[:, 1] > 0, 0]) == pinned
+    assert generator.generate([{"source": "a dog", "terms": terms, "draft": draft}])[0].text == draft
+
+
+def test_a_tasks_own_draft_is_no_control():
+    task = SimpleNamespace(inputs=("source", "draft"), columns={"terms": ()}, request=dict)
+    item = {"source": "a", "draft": "b", "terms": "c"}
+    assert example_of(item, task) == item

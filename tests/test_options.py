@@ -5,17 +5,18 @@ import yaml
 
 from unigen.cli.arguments import parse
 from unigen.errors import UserError
+from unigen.training.options import resolve
 from unigen.training.plan import plan_run
 
 
 @pytest.fixture
 def resolved(command):
-    def resolve(*arguments):
+    def call(*arguments):
         status, out, err = command("train", *arguments, "dry_run=true")
         assert status == 0, err
         return yaml.safe_load(out)
 
-    return resolve
+    return call
 
 
 @pytest.mark.parametrize(
@@ -153,3 +154,19 @@ def test_a_run_resumes_with_its_losses_and_passes_them_on(train, resolved, tmp_p
             plan_run(parse([*resuming, other]))
     for options, names in (([], ["ce", "bon"]), (["model.heads.masked.loss.oaxe.weight=1"], ["oaxe"])):
         assert list(resolved(f"init={folder}", *options)["model"]["heads"]["masked"]["loss"]) == names
+
+
+def test_init_drops_what_no_longer_holds():
+    length = {"kind": "count", "ratio": 1.2, "intercept": 0.0}
+    heads = {"length": length, "fertility": {"ratio": 7}}
+    start = {"task": {"name": "mt"}, "model": {"name": "cmlm", "heads": heads}, "decoder": {}}
+
+    def after(data, *arguments):
+        return resolve(parse(["init=run", *arguments]), start | {"data": {"train": ["t.tsv"], **data}})
+
+    assert "columns" not in after({"columns": ["en", "de"]}, "data.directions=en-fr")["data"]
+    assert after({}, "model.heads.length.kind=count")["model"]["heads"]["length"].items() >= length.items()
+    offset = after({}, "model.heads.length.kind=offset")["model"]["heads"]
+    tuned = after({"denoise": 0.3}, "data.train=u.tsv")["model"]["heads"]
+    for own in (offset, tuned):
+        assert (own["length"].keys() & {"ratio", "intercept"}, own["fertility"]["ratio"]) == (set(), 7)

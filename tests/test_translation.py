@@ -8,6 +8,8 @@ import torch
 import unigen
 from unigen.checkpoint import Checkpoint
 from unigen.cli.arguments import parse
+from unigen.cli.evaluate import read_test_rows
+from unigen.cli.inputs import read_inputs
 from unigen.errors import UserError
 from unigen.training.plan import plan_run
 from unigen.training.preparation import read_rows
@@ -85,12 +87,14 @@ def test_a_student_keeps_to_its_teachers_languages(tagged):
 
 
 def test_no_text_encodes_to_a_tag_or_a_context():
-    codec = SentenceCodec(300, 30, context=2)
+    codec = SentenceCodec(300, 30, context=2, tagged=True)
     codec.fit(["de a b"])
     ids = codec.encode(Sentence("a", "de", ["b", "x" * 99, "c"])).tolist()
     assert ids == [*codec.encode("de"), codec.start, *codec.encode("a"), codec.end, *codec.encode("b")]
     assert codec.special.isdisjoint(codec.encode(Sentence("de <s> a </s> b")).tolist())
     assert not len(codec.encode(Sentence(" ", "de", ["b"])))
+    codec.tagged = False
+    assert codec.encode(Sentence("a", "de")).tolist() == codec.encode("a").tolist()
 
 
 def test_directions_come_from_columns_files_and_corpora(tmp_path):
@@ -162,3 +166,38 @@ def test_generate_reads_documents_on_the_default_engine(command, tagged, tmp_pat
     assert command(*arguments, "task.language=de", "precision=fp32")[:2] == (0, "eins\nzwei eins\n\nzwei\n")
     status, out, err = command(*arguments, "engine=torch")
     assert (status, out, err.count("say which language")) == (2, "", 1)
+
+
+def test_stored_files_narrow_to_a_direction_or_a_language(tagged):
+    french = {"task": {"language": "fr"}}
+    for loading, asked in [({}, {"directions": "[en-fr]"}), (french, {})]:
+        found = read_test_rows(tagged, loading, asked, "valid")
+        assert [row.example["source"].language for row in found] == ["fr"] * 200
+    with pytest.raises(UserError, match=r"no rows for task\.language=fr"):
+        read_test_rows(tagged, french, {"directions": "en-de"}, "valid")
+
+
+@pytest.mark.parametrize(
+    ("name", "lines"),
+    [
+        ("t.csv", ["source,terms,lang", "one,,fr", "two,,"]),
+        ("t.jsonl", ['{"source": "one", "language": "fr"}', '{"source": "two"}']),
+    ],
+)
+def test_an_input_table_passes_on_its_language(tagged, tmp_path, name, lines):
+    model = unigen.load(tagged, engine="torch", task={"language": "de", "use_context": False})
+    items = [item for _, item in read_inputs(str(write(tmp_path / name, lines)), model)]
+    assert [output.text for output in model.generate(items)] == ["un", "zwei"]
+
+
+def test_bench_reads_the_test_set_with_each_task(command, train, tagged, tmp_path):
+    files = [write(tmp_path / f"t.{code}", WORDS[code][:1]) for code in ("en", "fr")]
+    data = [f"data.{split}=[{files[0]},{files[1]}]" for split in ("train", "valid", "test")]
+    plain = train(tmp_path / "plain", "task=mt", *SMALL, *data, "train.max_steps=1")
+    for folders, message in [((plain, tagged), "say which language"), ((tagged, plain), "language tags")]:
+        status, _, err = command("bench", "checkpoint=[{},{}]".format(*folders), data[2], "engine=torch")
+        assert (status, message in err, "cannot share the test set" in err) == (2, True, True)
+    single = train(tmp_path / "single", "task=mt", "task.languages=fr", *SMALL, *data, "train.max_steps=1")
+    assert command("bench", f"checkpoint=[{plain},{single}]", "engine=torch")[0] == 0
+    inputs = [f"input={files[0]}", f"ref={files[1]}"]
+    assert command("bench", f"checkpoint=[{plain},{single}]", *inputs, "engine=torch")[0] == 0

@@ -14,7 +14,7 @@ from unigen.timing import System, latencies, throughputs
 
 def measure(
     generators: Mapping[str, Generator],
-    inputs: Sequence[Any],
+    inputs: Sequence[Any] | Mapping[str, Sequence[Any]],
     references: Sequence[Sequence[str]] = (),
     *,
     rounds: int = 3,
@@ -22,16 +22,23 @@ def measure(
     """For each generator: its latencies, `inputs_per_second` over `rounds`, mean `passes`, and any scores.
 
     `inputs` are what `generate` takes, or the `Row`s of a test set, which bring their own references.
+    A mapping gives each generator its own form of the same inputs.
     """
-    quality = {name: _quality(generator, inputs, references) for name, generator in generators.items()}
-    systems: dict[str, System] = {name: partial(_run, generator) for name, generator in generators.items()}
+    given = inputs if isinstance(inputs, Mapping) else dict.fromkeys(generators, inputs)
+    numbers = range(min(map(len, given.values())))
+    quality = {name: _quality(generator, given[name], references) for name, generator in generators.items()}
+
+    def run(name: str, chosen: Sequence[int]) -> list[Output]:
+        return _run(generators[name], [given[name][number] for number in chosen])
+
+    systems: dict[str, System] = {name: partial(run, name) for name in generators}
     # Generators that differ only in batch size do the same work on one input, and are timed once.
     first: dict[tuple[int, int], str] = {}
     twin = {
         name: first.setdefault((id(own.engine), id(own.decoder)), name) for name, own in generators.items()
     }
-    alone = latencies({name: systems[name] for name in first.values()}, inputs)
-    batched = throughputs(systems, inputs, rounds)
+    alone = latencies({name: systems[name] for name in first.values()}, numbers)
+    batched = throughputs(systems, numbers, rounds)
     return {
         name: {**alone[twin[name]], "inputs_per_second": batched[name], **quality[name]}
         for name in generators

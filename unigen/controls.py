@@ -18,18 +18,22 @@ CONTROLS = "controls"
 
 
 def example_of(item: Any, task: Task) -> Example:
-    """The example for one input. A mapping may hold controls beside the input, which it calls "source"."""
+    """The example for one input. A mapping may hold controls beside the input, which it calls "source".
+
+    A key that names one of the task's own inputs or columns is no control.
+    """
     if not isinstance(item, Mapping):
         return task.request(item)
-    rest = without(item, *NAMES)
+    given = {key: item[key] for key in NAMES if key in item and key not in (*task.inputs, *task.columns)}
+    rest = without(item, *given)
     example = task.request(rest["source"] if rest.keys() == {"source"} else rest)
     if example.get("source") is rest:  # the task has no meaning of its own for a mapping
         if "source" in rest:
             raise unknown_name("key", str(next(key for key in rest if key != "source")), NAMES)
-        if len(rest) < len(item):
+        if given:
             raise UserError("an input with terms or a draft needs the key 'source'")
-    draft = "" if item.get("draft") is None else _text(item["draft"], "a draft")
-    controls = Controls(checked_terms(item.get("terms")), draft if draft.strip() else "")
+    draft = "" if given.get("draft") is None else _text(given["draft"], "a draft")
+    controls = Controls(checked_terms(given.get("terms")), draft if draft.strip() else "")
     return {**example, CONTROLS: controls} if asked(controls) else example
 
 

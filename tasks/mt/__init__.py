@@ -53,7 +53,8 @@ class Translation(TextTask):
         self.columns = columns  # type: ignore[misc]
 
     def codecs(self) -> Mapping[str, Codec]:
-        text = SentenceCodec(self.config.vocabulary_size, self.config.max_tokens, self.config.context)
+        own = self.config
+        text = SentenceCodec(own.vocabulary_size, own.max_tokens, own.context, tagged=bool(own.languages))
         return {"source": text, "target": text}
 
     def metrics(self) -> Sequence[Metric]:

@@ -30,16 +30,17 @@ class SentenceCodec(TextCodec):
     tags or context can start from one without.
     """
 
-    def __init__(self, vocabulary_size: int, max_tokens: int, context: int) -> None:
+    def __init__(self, vocabulary_size: int, max_tokens: int, context: int, *, tagged: bool = False) -> None:
         super().__init__(vocabulary_size, max_tokens)
-        self.context = context
+        self.context, self.tagged = context, tagged
         self.has_context = context > 0
 
     def encode(self, value: Any) -> NDArray[np.int64]:
         ids = super().encode(value)
         if not isinstance(value, Sentence) or not len(ids):
             return ids
-        parts = [super().encode(value.language), np.array([self.start]), ids] if value.language else [ids]
+        language = value.language if self.tagged else None
+        parts = [super().encode(language), np.array([self.start]), ids] if language else [ids]
         for earlier in value.context[: self.context]:
             with suppress(RowTooLong):  # it is reported as a row of its own
                 parts += [np.array([self.end]), super().encode(earlier)]

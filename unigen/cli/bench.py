@@ -15,6 +15,8 @@ from unigen.console import note
 from unigen.data.lines import display_name, read_aligned
 from unigen.engines.processor import processor_name, usable_cores
 from unigen.errors import UserError, unknown_name
+from unigen.evaluation import Row
+from unigen.generator import Generator
 from unigen.plotting import plot
 from unigen.storage import require_unused, write_text
 from unigen.sweep import Variant, items_of, load_variants, variants
@@ -61,13 +63,16 @@ def bench(arguments: Sequence[str]) -> None:
         for folder in folders:
             _require_metric(folder, metric)
     named = dict(zip(_names(wanted), wanted, strict=True))
-    inputs, references = _workload(config, wanted[0])
+    test_rows = {} if config.input else _test_rows(config, wanted)
     generators = dict(zip(named, load_variants(wanted), strict=True))
+    reader = max(generators.values(), key=lambda own: len(own.task.columns))  # so that no column is lost
+    items = _inputs(config.input, reader) if config.input else []
+    inputs = {name: items or test_rows[own.checkpoint] for name, own in named.items()}
+    count = len(next(iter(inputs.values())))
+    references = _references(config, count)
     if config.out:
         Path(config.out).mkdir(parents=True, exist_ok=True)
-    conditions = (
-        f"inputs: {len(inputs)}; threads: {loading.get('threads', usable_cores())}; {processor_name()}"
-    )
+    conditions = f"inputs: {count}; threads: {loading.get('threads', usable_cores())}; {processor_name()}"
     note(conditions)
 
     results = measure(generators, inputs, references)
@@ -87,22 +92,40 @@ def bench(arguments: Sequence[str]) -> None:
         note(f"Wrote the table {'and the plot ' if config.scored else '(a plot needs ref=FILE) '}to {out}")
 
 
-def _workload(config: BenchConfig, first: Variant) -> tuple[list[Any], list[Sequence[str]]]:
-    """The inputs, and any sets of references that they do not hold themselves."""
-    if not config.input:
-        return read_test_rows(first.checkpoint, first.options, config.data, config.split or "test"), []
-    inputs = [item for _, item in read_inputs(config.input, load_variants([first])[0])]
+def _test_rows(config: BenchConfig, wanted: Sequence[Variant]) -> dict[str, list[Row]]:
+    """One test set, by default the first checkpoint's, as each checkpoint's own task reads it."""
+    first, rows = wanted[0].checkpoint, {}
+    for folder, options in {own.checkpoint: own.options for own in wanted}.items():
+        try:
+            rows[folder] = read_test_rows(folder, options, config.data, config.split or "test", first)
+            if [row.origin for row in rows[folder]] != [row.origin for row in rows[first]]:
+                raise UserError("its task finds other rows")
+        except UserError as error:
+            if folder == first:
+                raise
+            raise UserError(
+                f"{folder} cannot share the test set of {first} ({error}); give input=FILE and ref=FILE"
+            ) from None
+    return rows
+
+
+def _inputs(name: str, generator: Generator) -> list[Any]:
+    inputs = [item for _, item in read_inputs(name, generator)]
     if bad := [item for item in inputs if isinstance(item, UserError)]:
         raise bad[0]
     if not inputs:
-        raise UserError(f"{config.input} holds no inputs")
-    if not config.ref:
-        return inputs, []
-    if len(lines := read_aligned(items_of(config.ref))) != len(inputs):
+        raise UserError(f"{name} holds no inputs")
+    return inputs
+
+
+def _references(config: BenchConfig, count: int) -> list[Sequence[str]]:
+    if not (config.input and config.ref):
+        return []
+    if len(lines := read_aligned(items_of(config.ref))) != count:
         raise UserError(
-            f"{display_name(config.input)} has {len(inputs)} inputs, but {config.ref} has {len(lines)} lines"
+            f"{display_name(config.input)} has {count} inputs, but {config.ref} has {len(lines)} lines"
         )
-    return inputs, list(zip(*lines, strict=True))
+    return list(zip(*lines, strict=True))
 
 
 def _require_metric(folder: str, metric: str) -> None:

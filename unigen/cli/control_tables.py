@@ -1,16 +1,15 @@
-"""Tables that give each input its own terms or draft."""
+"""Tables that give each input its own terms, draft or language."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from unigen.config import Options, as_list
-from unigen.controls import NAMES
 from unigen.data.cells import split_line
 from unigen.data.files import read_records, suffix_of
-from unigen.data.headers import Wanted, header_key
+from unigen.data.headers import Wanted
 from unigen.data.lines import read_text, scan_lines
 from unigen.data.records import Columns, Record
 from unigen.errors import UserError
@@ -20,17 +19,17 @@ type Rows = Iterable[tuple[Record, Options]]
 TERM_SEPARATOR = "|"
 
 
-def read_controls(name: str, source: Columns) -> Rows | None:
-    """Each row's record and controls; None unless the table names a source column, and terms or a draft."""
+def read_controls(name: str, source: Columns, optional: Columns) -> Rows | None:
+    """Each row's record and controls; None unless the table names a source column, and an optional one."""
     if not Path(name).is_file():  # a pipe can be read only once
         return None
     match suffix_of(name):
         case ".csv" | ".tsv":
-            return _delimited(name, source)
+            return _delimited(name, source, optional)
         case ".json" | ".jsonl" | ".ndjson":
-            return _json(name, source)
+            return _json(name, source, optional)
         case ".parquet":
-            return _parquet(name, source)
+            return _parquet(name, source, optional)
     return None
 
 
@@ -38,24 +37,25 @@ def _lines(name: str) -> Iterator[str]:
     return (line for line in scan_lines(name) if isinstance(line, str) and line.strip())
 
 
-def _delimited(name: str, source: Columns) -> Rows | None:
+def _delimited(name: str, source: Columns, optional: Columns) -> Rows | None:
     first = next(_lines(name), "")
+    columns = {**source, **optional}
     for delimiter in "\t,;":
-        named = Wanted({**source, **dict.fromkeys(NAMES, ())}).named(split_line(first, delimiter))
+        named = Wanted(columns).named(split_line(first, delimiter))
         if "source" in named and len(named) > 1:
-            records = read_records([name], {field: source.get(field, ()) for field in named})
-            return ((record, _controls(record.fields.items())) for record in records)
+            records = read_records([name], {field: columns[field] for field in named})
+            return ((record, _controls(record.fields, optional)) for record in records)
     return None
 
 
-def _json(name: str, source: Columns) -> Rows | None:
+def _json(name: str, source: Columns, optional: Columns) -> Rows | None:
     """Unlike a table's columns, a control's key may be missing from any row."""
     first = next(_json_rows(name), None)
     if not isinstance(first, dict) or not Wanted(source).named(list(first)):
         return None
-    if not any(isinstance(row, dict) and _controls(row.items()) for row in _json_rows(name)):
+    if not any(isinstance(row, dict) and _controls(row, optional) for row in _json_rows(name)):
         return None
-    controls = (_controls(row.items()) if isinstance(row, dict) else {} for row in _json_rows(name))
+    controls = (_controls(row, optional) if isinstance(row, dict) else {} for row in _json_rows(name))
     return zip(read_records([name], source), controls, strict=True)
 
 
@@ -76,20 +76,24 @@ def _parsed(text: str) -> Any:
         return None
 
 
-def _parquet(name: str, source: Columns) -> Rows | None:
-    found = []
-    for control in NAMES:
-        with suppress(UserError):  # no such column
-            read_records([name], {control: ()}, chosen=[control])
-            found.append(control)
+def _parquet(name: str, source: Columns, optional: Columns) -> Rows | None:
+    found = {}
+    for control, aliases in optional.items():
+        for header in (control, *aliases):
+            with suppress(UserError):  # no such column
+                read_records([name], {control: ()}, chosen=[header])
+                found[control] = aliases
     if not found:
         return None
-    records = read_records([name], {**source, **dict.fromkeys(found, ())})
-    return ((record, _controls(record.fields.items())) for record in records)
+    records = read_records([name], {**source, **found})
+    return ((record, _controls(record.fields, optional)) for record in records)
 
 
-def _controls(cells: Iterable[tuple[str, Any]]) -> Options:
-    controls = {header_key(key): value for key, value in cells if header_key(key) in NAMES}
+def _controls(row: Mapping[str, Any], optional: Columns) -> Options:
+    cells = list(row.values())
+    controls = {field: cells[place] for field, place in Wanted(optional).named(list(row)).items()}
+    if isinstance(controls.get("language"), str):
+        controls["language"] = controls["language"].strip() or None
     if isinstance(controls.get("terms"), str):
         controls["terms"] = _split_terms(controls["terms"].strip())
     return controls

@@ -11,7 +11,7 @@ from unigen.cli.arguments import Format, parse, parse_with_loading, report
 from unigen.config import Count, Natural, Options, build
 from unigen.console import note
 from unigen.data.lines import display_name, read_aligned
-from unigen.data.splits import Splits, inherited_reading
+from unigen.data.splits import Splits, inherited_reading, redirected
 from unigen.errors import UserError
 from unigen.loading import load_generator
 from unigen.metrics import Metric, Scores, TokenisedBleu
@@ -44,21 +44,25 @@ class ScoreConfig:
 
 
 def read_test_rows(
-    folder: str, loading: Options, asked: Options, split: Literal["test", "valid"]
+    folder: str, loading: Options, asked: Options, split: Literal["test", "valid"], owner: str | None = None
 ) -> list[evaluation.Row]:
-    """A split of the data that the `data.*` options name; by default, of the checkpoint's own."""
+    """A split of the data that the `data.*` options name; by default, of `owner`'s or `folder`'s own."""
     checkpoint = Checkpoint(Path(folder))
     checkpoint.adjust_task(loading.get("task", {}))
-    data = checkpoint.options["data"]
+    data = (Checkpoint(Path(owner)) if owner else checkpoint).options["data"]
     if other := {"train", "valid", "test"} & asked.keys() - {split}:
         raise UserError(f"data.{other.pop()} is not read when split={split}")
     if files := asked.get(split):
         data = inherited_reading(data, files)
     elif asked.get("name", data.get("name")) != data.get("name"):
         data = {key: data[key] for key in ("root",) if key in data}
-    records = Splits(data | asked, checkpoint.task.columns).read(split)
+    records = Splits(redirected(data, asked) | asked, checkpoint.task.columns).read(split)
     if not records:
         raise UserError(f"there is no {split} set to score; give data.{split}=FILE")
+    if (language := loading.get("task", {}).get("language")) and "language" in records[0].fields:
+        records = [row for row in records if row.text("language").strip() in ("", language)]
+        if not records:
+            raise UserError(f"the {split} set has no rows for task.language={language}")
     return evaluation.rows_of(records, checkpoint.task)
 
 

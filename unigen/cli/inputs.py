@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from unigen.cli.control_tables import read_controls
+from unigen.controls import NAMES
 from unigen.data.files import is_table, read_records
 from unigen.data.lines import display_name, read_lines, scan_lines
 from unigen.errors import UserError
@@ -18,6 +19,9 @@ def read_inputs(name: str, generator: Generator) -> Iterator[tuple[str, Any]]:
     path, source = Path(name), generator.codecs.get("source")
     hears = source is not None and source.kind == "audio"
     columns = {"source": generator.task.columns.get("source", ())}
+    optional: dict[str, tuple[str, ...]] = dict.fromkeys(NAMES, ())
+    if "language" in generator.task.columns and "language" in generator.task.adjustable:
+        optional["language"] = generator.task.columns["language"]
     if hears and path.is_dir():
         files = sorted(file for file in path.rglob("*") if file.suffix.lower() in RECORDINGS)
         if not files:
@@ -29,7 +33,7 @@ def read_inputs(name: str, generator: Generator) -> Iterator[tuple[str, Any]]:
         if not hears:
             raise UserError(f"{name} is a recording, and this checkpoint reads text")
         yield name, path
-    elif is_table(name) and (rows := read_controls(name, columns)) is not None:
+    elif is_table(name) and (rows := read_controls(name, columns, optional)) is not None:
         for record, controls in rows:
             yield (
                 record.origin,

@@ -1,8 +1,11 @@
 """A request's terms and draft as one stream: the tokens to start from, each with a pin."""
 
+import re
 import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -26,13 +29,32 @@ class Controls:
     draft: str = ""
 
 
+def _is_unspaced(character: str) -> bool:
+    return unicodedata.name(character, "").startswith(_UNSPACED_SCRIPTS)
+
+
+def _closes(mark: str) -> bool:
+    return unicodedata.category(mark) in ("Po", "Pe", "Pi", "Pf")
+
+
 def _joint(text: str) -> int:
     if not text:
         return GLUED
-    if text[0].isspace() or unicodedata.name(text[0], "").startswith(_UNSPACED_SCRIPTS):
+    if text[0].isspace() or _is_unspaced(text[0]):
         return NEW_WORD
-    closes = (unicodedata.category(mark) in ("Po", "Pe", "Pi", "Pf") for mark in text)
-    return PUNCTUATION if all(closes) and text[0] not in _INSIDE_WORDS else GLUED
+    return PUNCTUATION if all(map(_closes, text)) and text[0] not in _INSIDE_WORDS else GLUED
+
+
+def _whole_words(term: str, text: str) -> Iterator[range]:
+    """Where the text has the term, and not as part of a longer word."""
+    for match in re.finditer(f"(?={re.escape(term)})", text):
+        start, end = match.start(), match.start() + len(term)
+        before = text[start - 1] if start else " "
+        after = next((mark for mark in text[end:] if not _closes(mark)), " ")
+        inside = before == "-" or unicodedata.category(before)[0] in "LMN"
+        opens = not inside or _is_unspaced(before) or _is_unspaced(text[start])
+        if opens and (_joint(after) == NEW_WORD or _is_unspaced(text[end - 1])):
+            yield range(start, end)
 
 
 @lru_cache(maxsize=8)
@@ -55,11 +77,7 @@ class ConstraintCodec(Codec):
         """Pin each term where the draft has it. Any other goes before the next term, or at the end."""
         draft = self.text.encode(value.draft)
         terms = [self.text.encode(term) for term in value.terms]
-        pins, found = np.full(len(draft), FREE), {}
-        for number in sorted(range(len(terms)), key=lambda number: -len(terms[number])):
-            if (place := self._find(terms[number], draft, pins)) is not None:
-                pins[place : place + len(terms[number])] = _pins(terms[number])
-                found[number] = place
+        pins, found = self._pin(draft, terms)
         row, before = np.stack([draft, pins], axis=1), len(draft)
         places, additions = [], []
         for number, term in enumerate(terms):
@@ -68,15 +86,32 @@ class ConstraintCodec(Codec):
                 additions.append(np.stack([term, _pins(term)], axis=1))
         return np.insert(row, places, np.concatenate(additions), axis=0) if additions else row
 
-    def _find(self, term: NDArray[Any], draft: NDArray[Any], pins: NDArray[Any]) -> int | None:
-        """The first place where the draft has the term as whole words that no other term has taken."""
-        for start in np.flatnonzero(draft == term[0]).tolist():
-            end = start + len(term)
-            if np.array_equal(draft[start:end], term) and (pins[start:end] == FREE).all():
-                following = (joint for joint in joints(self.text)[draft[end:]] if joint != PUNCTUATION)
-                if next(following, NEW_WORD) == NEW_WORD:
-                    return int(start)
-        return None
+    def _pin(self, draft: NDArray[Any], terms: list[NDArray[Any]]) -> tuple[NDArray[Any], dict[int, int]]:
+        """The draft's pins, and the place of each term that it has. Longer terms choose first."""
+        text, words = self.text.decode(draft), [self.text.decode(term) for term in terms]
+        prefixes = (self.text.decode(draft[:count]) for count in range(len(draft) + 1) if terms)
+        cuts: dict[int, int] = {}  # from characters to tokens, wherever both end
+        for count, prefix in enumerate(prefixes):
+            if text.startswith(prefix):
+                cuts.setdefault(len(prefix), count)
+        pins, found = np.full(len(draft), FREE), {}
+        taken: set[int] = set()
+        for number in sorted(range(len(words)), key=lambda number: -len(words[number])):
+            if span := next(filter(taken.isdisjoint, _whole_words(words[number], text)), None):
+                taken.update(span)
+                # The space and marks before it go with it, so that no deletion joins it to another word.
+                first = len(re.sub(r" ?[^\w\s]*\Z", "", text[: span.start]))
+                start = cuts[max(cut for cut in cuts if cut <= first)]
+                end = self._past_glued(draft, cuts[min(cut for cut in cuts if cut >= span.stop)])
+                pins[start], pins[start + 1 : end] = max(pins[start], TERM_START), TERM_REST
+                found[number] = start
+        starts = np.flatnonzero(pins == TERM_START)  # terms that share a token are pinned as one
+        return pins, {number: int(starts[starts <= place][-1]) for number, place in found.items()}
+
+    def _past_glued(self, draft: NDArray[Any], end: int) -> int:
+        """Decoding would remove a mark in bytes after a term as an ending, so the pin covers it."""
+        kinds = takewhile(lambda kind: kind != NEW_WORD, joints(self.text)[draft[end:]])
+        return max((place for place, kind in enumerate(kinds, end + 1) if kind == GLUED), default=end)
 
     def decode(self, array: NDArray[Any]) -> Any:
         return self.text.decode(array[:, 0])

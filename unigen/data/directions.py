@@ -22,19 +22,24 @@ class Direction(NamedTuple):
         return cls(*codes)
 
 
-def aligned_files(paths: Sequence[str], directions: Sequence[Direction]) -> list[tuple[Direction, list[str]]]:
+def file_pairs(paths: Sequence[str], directions: Sequence[Direction]) -> list[tuple[Direction, list[str]]]:
     """The pairs of files that differ only in their ending, which is a direction's two languages."""
     stems: dict[Path, dict[str, str]] = {}
     for path in paths:
         plain = Path(path.removesuffix(".gz"))
         if stems.setdefault(plain.with_suffix(""), {}).setdefault(plain.suffix[1:], path) != path:
             raise UserError(f"{path} is given twice, plain and compressed")
-    pairs = [
+    return [
         (direction, [files[code] for code in direction])
         for direction in directions
         for files in stems.values()
         if {*direction} <= files.keys()
     ]
+
+
+def aligned_files(paths: Sequence[str], directions: Sequence[Direction]) -> list[tuple[Direction, list[str]]]:
+    """The `file_pairs`, which must use every file."""
+    pairs = file_pairs(paths, directions)
     used = {path for _, pair in pairs for path in pair}
     if spare := [path for path in paths if path not in used]:
         raise UserError(

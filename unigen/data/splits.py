@@ -8,7 +8,7 @@ from typing import Any
 from unigen import plugins
 from unigen.config import Options, Share, as_list, build, field_names, without
 from unigen.data.corpus import Corpus, Split
-from unigen.data.directions import Direction, aligned_files
+from unigen.data.directions import Direction, aligned_files, file_pairs
 from unigen.data.documents import linked
 from unigen.data.files import read_records
 from unigen.data.lines import read_lines
@@ -72,6 +72,18 @@ def inherited_reading(trained: Options, files: str | Sequence[str]) -> Options:
     is_table = len(as_list(files) if isinstance(files, str) else files) == 1
     keys = ("backward", "directions", "denoise", *(["columns"] if is_table else []))
     return {key: trained[key] for key in keys if key in trained}
+
+
+def redirected(trained: Options, asked: Options) -> Options:
+    """What still holds of a run's `data` options if `asked` names directions."""
+    directions = data_config({"directions": asked.get("directions", ())}).directions
+    if not (ways := [Direction.parse(way) for way in directions]):
+        return trained
+    kept, config = without(trained, "columns", "backward", *PAIR), data_config(trained)
+    for split in ("train", "valid", "test"):
+        if pairs := file_pairs(getattr(config, split), ways):
+            kept[split] = list(dict.fromkeys(path for _, pair in pairs for path in pair))
+    return kept
 
 
 class Splits:

@@ -1,19 +1,20 @@
 """Resolving a run's options from their layers: model preset, task, data, `init`, recipe, file, command."""
 
 from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from unigen import plugins
 from unigen.config import Options, as_list, build, merge, read_yaml, without
-from unigen.data.splits import DataConfig, inherited_reading
+from unigen.data.splits import DataConfig, inherited_reading, redirected
 from unigen.errors import UserError, unknown_name
 from unigen.training.config import BUDGET, RECIPE, RunConfig
 
 SPLITS = ("train", "valid", "test")
 DATA_FILES = (*SPLITS, "reference_files")
 FITTED = ("ratio", "extra", "spare")
-"""Sizes that heads fit to the data. Those fitted to noised text do not suit real pairs."""
+"""Sizes that a head fits to the data, where their default is None."""
 
 
 def preset(group: str, name: str) -> Options:
@@ -81,15 +82,19 @@ def resolve(user: Options, start: Options) -> Options:
         size = inherited["task"].get("vocabulary_size")
         if str(user.get("task", {}).get("vocabulary_size", size)) != str(size):
             raise UserError("task.vocabulary_size cannot apply: the vocabulary comes with init= or teacher=")
-        data = user.get("data", {})
+        data, fine_tuning = user.get("data", {}), False
         if not ({"name", "train"} & data.keys()):
-            inherited["data"] = start["data"]
-        elif start["data"].get("denoise") is not None:  # fine-tuning
-            if "heads" in inherited["model"] and data.get("denoise") is None:
-                heads = {name: without(head, *FITTED) for name, head in inherited["model"]["heads"].items()}
-                inherited["model"] = inherited["model"] | {"heads": heads}
+            inherited["data"] = redirected(start["data"], data)
+        elif start["data"].get("denoise") is not None:
+            fine_tuning = data.get("denoise") is None  # sizes fitted to noised text do not suit real pairs
         elif "train" in data and not ({"columns", "directions", "denoise"} & data.keys()):
             user = user | {"data": inherited_reading(start["data"], data["train"]) | data}
+        if heads := inherited["model"].get("heads"):
+            heads = {
+                name: _unfitted(name, head) if fine_tuning or _changes_kind(user, name, head) else head
+                for name, head in heads.items()
+            }
+            inherited["model"] = inherited["model"] | {"heads": heads}
         if "directions" in user.get("data", {}):  # they say anew which languages the model writes
             inherited["task"] = without(inherited["task"], "languages", "language")
     chosen = stack([inherited, user])
@@ -116,6 +121,17 @@ def resolve(user: Options, start: Options) -> Options:
     if not ({"name", "train"} & options.get("data", {}).keys()):
         raise UserError(f"the task {task!r} has no demo corpus; give data.train=FILE")
     return options
+
+
+def _unfitted(name: str, head: Options) -> Options:
+    defaults = {own.name: own.default for own in fields(plugins.find("head", head.get("name", name)).Config)}
+    return without(head, "intercept", *(key for key in FITTED if defaults.get(key) is None))
+
+
+def _changes_kind(user: Options, name: str, head: Options) -> bool:
+    heads = user.get("model", {}).get("heads")
+    asked = heads.get(name) if isinstance(heads, dict) else None
+    return isinstance(asked, dict) and "kind" in asked and asked["kind"] != head.get("kind")
 
 
 def stack(layers: Sequence[Options]) -> Options:
