@@ -30,7 +30,7 @@ class SentenceCodec(TextCodec):
     tags or context can start from one without.
     """
 
-    def __init__(self, vocabulary_size: int, max_tokens: int, context: int, *, tagged: bool = False) -> None:
+    def __init__(self, vocabulary_size: int, max_tokens: int, context: int, *, tagged: bool = True) -> None:
         super().__init__(vocabulary_size, max_tokens)
         self.context, self.tagged = context, tagged
         self.has_context = context > 0
