@@ -74,6 +74,9 @@ class Head(nn.Module, ABC):
     predicts: ClassVar[str | None] = None
     """The kind of `Prediction` that it hands to the criteria in its `loss` option, if it has one."""
 
+    usual_loss: ClassVar[dict[str, Options]] = {}
+    """The criteria that it uses unless that option names others."""
+
     room: ClassVar[str] = "ratio"
     """The option to raise when `learnable` refuses rows."""
 

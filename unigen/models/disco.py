@@ -1,12 +1,12 @@
 """The head in which every position has a context of its own (DisCo)."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
-from unigen.config import Share
+from unigen.config import Options, Share
 from unigen.losses.choice import Objective
 from unigen.losses.predictions import Positions
 from unigen.model import Head, Lesson, Loss, Parts
@@ -26,9 +26,10 @@ class DiscoHead(TokenHead):
         loss: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     predicts = "contexts"  # as `Positions`, but a loss that moves tokens would reward copying a neighbour
+    usual_loss: ClassVar[dict[str, Options]] = {"ce": {}}
 
     def __init__(self, config: Config, parts: Parts) -> None:
-        objective = Objective(self.predicts, config.loss, {"ce": {}})
+        objective = Objective(self.predicts, config.loss, self.usual_loss)
         super().__init__(config, parts, may_write=objective.may_write(parts.codec.tokens()))
         self.objective = objective
 

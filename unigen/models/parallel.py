@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from unigen.config import Options, Share
+from unigen.config import Share
 from unigen.errors import UserError
 from unigen.losses.choice import Objective
 from unigen.losses.predictions import Alignment, Prediction
@@ -45,7 +45,6 @@ class ParallelHead(TokenHead):
                 raise UserError("mixed applies only with layerwise=true")
 
     predicts: ClassVar[str]
-    usual_loss: ClassVar[dict[str, Options]]
 
     pace = 1.0  # from one position of the canvas to the next
 

@@ -157,9 +157,9 @@ def _without_replaced_losses(options: Options, layer: Options) -> Options:
     """A choice of losses is whole: it never adds to an earlier one."""
     if (chosen := _name(layer, "loss")) and "loss" in options:
         options = options | {"loss": {name: own for name, own in options["loss"].items() if name in chosen}}
-    heads = layer.get("model", {}).get("heads")
+    heads, earlier = (side.get("model", {}).get("heads", {}) for side in (layer, options))
     for name, head in heads.items() if isinstance(heads, dict) else ():
-        if isinstance(head, dict) and "loss" in head:
+        if isinstance(head, dict) and "loss" in head and name in earlier:  # the heads' order matters
             options = merge(options, {"model": {"heads": {name: {"loss": None}}}})
     return options
 
