@@ -184,3 +184,21 @@ def test_other_precisions_and_devices_give_nearly_the_reference(teacher, options
         pytest.skip("needs a GPU")
     reference, other = (unigen.load(teacher, engine="torch", **own).generate(LINES) for own in ({}, options))
     assert [row.confidence for row in other] == pytest.approx([row.confidence for row in reference], abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "fits", "misfits"),
+    [
+        ("decoders", "imputer", "imputer", "ctc"),
+        ("losses", "nmla", "ctc", "imputer"),
+        ("losses", "oaxe", "nat", "disco"),
+    ],
+)
+def test_a_listing_names_only_the_models_that_fit(command, kind, name, fits, misfits):
+    models = {row["name"]: row["models"] for row in json.loads(command("list", kind, "format=json")[1])}[name]
+    assert (fits in models, misfits in models) == (True, False)
+
+
+def test_every_head_is_listed_with_its_options(command):
+    heads = {row["name"]: row["options"] for row in json.loads(command("list", "heads", "format=json")[1])}
+    assert (heads["markov"]["order"], heads["length"]["kind"]) == (4, "count")

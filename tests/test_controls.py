@@ -166,12 +166,23 @@ def test_a_table_gives_each_input_its_controls(generate, name, text):
     [
         ("in.txt", "source\tterms\na\tb\n"),
         ("in.tsv", "source\ttarget\na\tb\n"),
-        ("in.csv", "the terms, draft\nof it\n"),
+        ("in.csv", "the terms, a draft\nof it\n"),
         ("in.jsonl", '{"source": "a"}\nnot JSON\n'),
     ],
 )
 def test_any_other_file_is_lines_of_text(generate, name, text):
     assert generate({name: text}, "terms=[A,B c]")[:2] == (0, ["A B c", "A B c"])
+
+
+def test_a_title_or_a_singular_header_loses_no_terms(generate):
+    assert generate({"in.csv": "My requests\n\nSource;Term\na dog;Hund\n"})[:2] == (0, ["Hund"])
+    status, _, message = generate({"in.csv": "English;terms\na dog;Hund\n"})
+    assert (status, "no column is called 'source'" in message) == (2, True)
+
+
+@pytest.mark.parametrize("terms", ["3,5 m|B", '["3,5 m","B"]'])
+def test_the_option_takes_terms_as_a_cell_does(generate, terms):
+    assert generate({"in.txt": "a\n"}, f"terms={terms}")[:2] == (0, ["3,5 m B"])
 
 
 def test_drafts_are_line_aligned(generate):

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from unigen import plugins
 from unigen.checkpoint import Checkpoint
 from unigen.codecs.base import Codec
-from unigen.config import Count, Options, Share, build, nest
+from unigen.config import Count, Options, Share, build, field_names, nest
 from unigen.console import note
 from unigen.decoder import Decoder
 from unigen.decoders.candidates import Proposer
@@ -128,6 +128,10 @@ def fitting_decoders(heads: Mapping[str, Options]) -> list[str]:
     return [name for name in plugins.names("decoder") if not _lack(name, heads)]
 
 
+def _options_of(decoder: str) -> list[str]:
+    return field_names(plugins.find("decoder", decoder).Config)
+
+
 def create_decoder(section: Options, heads: Mapping[str, Options], codecs: Mapping[str, Codec]) -> Decoder:
     if "name" not in section:
         raise UserError(f"choose a decoder=; these fit the model: {', '.join(fitting_decoders(heads))}")
@@ -136,6 +140,12 @@ def create_decoder(section: Options, heads: Mapping[str, Options], codecs: Mappi
             f"the decoder {section['name']!r} needs {lack}; "
             f"these decoders fit it: {', '.join(fitting_decoders(heads))}"
         )
+    for option in section.keys() - {"name", *_options_of(section["name"])}:
+        if able := [name for name in fitting_decoders(heads) if option in _options_of(name)]:
+            raise UserError(
+                f"the decoder {section['name']!r} has no option 'decoder.{option}'; "
+                f"add decoder={' or '.join(able)}"
+            )
     decoder: Decoder = plugins.create("decoder", section, codecs)
     decoder.heads = heads
     decoder.check()

@@ -1,3 +1,3 @@
 summary: A model of short spans, decoded by a cascade that prunes all positions at once.
-model.heads: {markov: {order: 4}, length: {weight: 0.1}}
+model.heads: {markov: {}, length: {weight: 0.1}}
 decoder: cascade

@@ -3,11 +3,13 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
 from unigen.config import Options, as_list
 from unigen.data.cells import split_line
+from unigen.data.delimited import HEADER_SEARCH_LINES
 from unigen.data.files import read_records, suffix_of
 from unigen.data.headers import Wanted
 from unigen.data.lines import read_text, scan_lines
@@ -38,13 +40,15 @@ def _lines(name: str) -> Iterator[str]:
 
 
 def _delimited(name: str, source: Columns, optional: Columns) -> Rows | None:
-    first = next(_lines(name), "")
-    columns = {**source, **optional}
-    for delimiter in "\t,;":
-        named = Wanted(columns).named(split_line(first, delimiter))
+    columns, lines = {**source, **optional}, islice(_lines(name), HEADER_SEARCH_LINES)
+    for (place, line), delimiter in product(enumerate(lines), "\t,;"):
+        cells = split_line(line, delimiter)
+        named = Wanted(columns).named(cells)
         if "source" in named and len(named) > 1:
             records = read_records([name], {field: columns[field] for field in named})
             return ((record, _controls(record.fields, optional)) for record in records)
+        if not place and named.keys() - {"source"} and len(cells) > 1:
+            raise UserError(f"{name}: the header names {', '.join(named)}, but no column is called 'source'")
     return None
 
 
@@ -95,12 +99,12 @@ def _controls(row: Mapping[str, Any], optional: Columns) -> Options:
     if isinstance(controls.get("language"), str):
         controls["language"] = controls["language"].strip() or None
     if isinstance(controls.get("terms"), str):
-        controls["terms"] = _split_terms(controls["terms"].strip())
+        controls["terms"] = split_terms(controls["terms"].strip())
     return controls
 
 
-def _split_terms(cell: str) -> list[Any]:
-    """`A|B`, `[A,B]` as on the command line, or a JSON array."""
+def split_terms(cell: str) -> list[Any]:
+    """`A|B`, `[A,B]` or a JSON array."""
     if isinstance(terms := _parsed(cell), list):
         return terms
     return [term for part in as_list(cell) for term in part.split(TERM_SEPARATOR) if term.strip()]

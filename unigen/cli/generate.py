@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, TextIO
 
 from unigen.cli.arguments import parse_with_loading
+from unigen.cli.control_tables import split_terms
 from unigen.cli.inputs import read_inputs, with_drafts
 from unigen.config import Options
 from unigen.console import note
@@ -25,7 +26,7 @@ class GenerateConfig:
     checkpoint: str
     input: str
     output: str | None = None
-    terms: tuple[str, ...] = ()
+    terms: str = ""
     """Words or phrases that every output must have."""
     draft: str | None = None
     """A file with a line to start from for each input."""
@@ -35,7 +36,11 @@ class GenerateConfig:
 
 def generate(arguments: Sequence[str]) -> int:
     config, loading = parse_with_loading(GenerateConfig, arguments)
-    refused = 0
+    if Path(config.terms).suffix and Path(config.terms).is_file():
+        raise UserError(
+            f"terms= takes words, not a file; if that name is the term, write terms=[{config.terms}]"
+        )
+    terms, refused = split_terms(config.terms), 0
     with _destination(config) as destination:
         generator = load_generator(config.checkpoint, loading)
         inputs: Iterable[tuple[str, Any]] = read_inputs(config.input, generator)
@@ -50,7 +55,7 @@ def generate(arguments: Sequence[str]) -> int:
                 yield item
 
         typed = config.input == "-" and sys.stdin.isatty()
-        for output in generator.stream(generator.requests(items()), terms=config.terms, at_once=typed):
+        for output in generator.stream(generator.requests(items()), terms=terms, at_once=typed):
             origin, item = waiting.popleft()
             if output.error:
                 refused += 1

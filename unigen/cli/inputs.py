@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from unigen.cli.control_tables import read_controls
-from unigen.controls import NAMES
 from unigen.data.files import is_table, read_records
 from unigen.data.lines import display_name, read_lines, scan_lines
 from unigen.errors import UserError
@@ -19,7 +18,7 @@ def read_inputs(name: str, generator: Generator) -> Iterator[tuple[str, Any]]:
     path, source = Path(name), generator.codecs.get("source")
     hears = source is not None and source.kind == "audio"
     columns = {"source": generator.task.columns.get("source", ())}
-    optional: dict[str, tuple[str, ...]] = dict.fromkeys(NAMES, ())
+    optional: dict[str, tuple[str, ...]] = {"terms": ("term",), "draft": ("drafts",)}
     if "language" in generator.task.columns and "language" in generator.task.adjustable:
         optional["language"] = generator.task.columns["language"]
     if hears and path.is_dir():

@@ -74,11 +74,13 @@ class ConstraintCodec(Codec):
         self.text = text
 
     def encode(self, value: Controls) -> NDArray[np.int64]:
-        """Pin each term where the draft has it. Any other goes before the next term, or at the end."""
+        """Pin each term where the draft has it. Any other goes before the next term, or any final marks."""
         draft = self.text.encode(value.draft)
         terms = [self.text.encode(term) for term in value.terms]
         pins, found = self._pin(draft, terms)
         row, before = np.stack([draft, pins], axis=1), len(draft)
+        while before and pins[before - 1] == FREE and joints(self.text)[draft[before - 1]] == PUNCTUATION:
+            before -= 1
         places, additions = [], []
         for number, term in enumerate(terms):
             if number not in found:

@@ -14,7 +14,7 @@ from unigen.errors import UserError
 _log = logging.getLogger(__name__)
 
 _DELIMITERS = {"\t": "tab", ",": "comma", ";": "semicolon"}
-_HEADER_SEARCH_LINES = 20
+HEADER_SEARCH_LINES = 20
 # A first row made of these words alone is a header, although the task does not know the names.
 _HEADER_WORD = re.compile(
     r"(source|target|src|tgt|trg|input|output|text|sentence|translation|original|reference|question|answer"
@@ -55,7 +55,7 @@ def read_delimited(path: str, wanted: Wanted, *, delimiters: str) -> list[Record
 
 def _find_header(lines: Sequence[str], wanted: Wanted, name: str) -> tuple[int, str] | None:
     """The index and delimiter of the line that names every field."""
-    for index, line in enumerate(lines[:_HEADER_SEARCH_LINES]):
+    for index, line in enumerate(lines[:HEADER_SEARCH_LINES]):
         for delimiter in sorted(_DELIMITERS, key=line.count, reverse=True):
             cells = split_line(line, delimiter)
             if len(wanted.named(cells)) == len(wanted):

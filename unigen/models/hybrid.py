@@ -32,7 +32,7 @@ class SkippingHead(CausalHead):
 
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(CausalHead.Config):
-        stride: Count
+        stride: Count = 2
 
         def __post_init__(self) -> None:
             if self.reverse or self.group > 1 or self.curriculum:

@@ -18,7 +18,7 @@ class UnifiedHead(CausalHead):
 
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(CausalHead.Config):
-        groups: tuple[Count, ...]
+        groups: tuple[Count, ...] = (1, 2, 4)
         """Each training row draws one of these sizes. `group` is the one that decoders use by default."""
 
         def __post_init__(self) -> None:

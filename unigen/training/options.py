@@ -7,6 +7,7 @@ from typing import Any
 
 from unigen import plugins
 from unigen.config import Options, as_list, build, merge, read_yaml, without
+from unigen.console import note
 from unigen.data.splits import DataConfig, inherited_reading, redirected
 from unigen.errors import UserError, unknown_name
 from unigen.training.config import BUDGET, RECIPE, RunConfig
@@ -115,6 +116,11 @@ def resolve(user: Options, start: Options) -> Options:
     if not (model := _name(options, "model")):
         raise UserError(f"choose a model=; `unigen list models task={task}` shows those that fit")
     method = merge(preset("model", model), {"model": {"name": model}})
+    known = {*method["model"]["heads"], *_under(model, inherited).get("model", {}).get("heads", ())}
+    if isinstance(asked := user.get("model", {}).get("heads"), dict) and (added := asked.keys() - known):
+        note(
+            f"{model} has the heads {', '.join(sorted(known))}; your options add {', '.join(sorted(added))}."
+        )
     options = stack([method, *(_under(model, layer) for layer in layers)])
     if files := _optional("data", corpus).get("data"):  # a data preset that names files, not a reader
         options["data"] = files | without(user.get("data", {}), "name")
