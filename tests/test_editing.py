@@ -7,8 +7,8 @@ from random import Random
 import numpy as np
 import pytest
 import torch
+from tiny import CODECS, SOURCES, Letters
 
-from unigen.codecs.base import TokenCodec
 from unigen.config import build
 from unigen.data.batching import collate
 from unigen.decoders import insertion
@@ -23,21 +23,6 @@ from unigen.models.insnet import Slots
 from unigen.nn.noise import Noise
 from unigen.nn.offsets import insertion_offsets
 from unigen.streams import Stream
-
-
-class Letters(TokenCodec):
-    size, mask, end, blank, start, unknown, pad = 9, 0, 4, 5, 6, 7, 8
-    padding = pad
-
-    def encode(self, value):
-        return np.array(value, np.int64)
-
-    def decode(self, array):
-        return array.tolist()
-
-
-CODECS = dict.fromkeys(("source", "target"), Letters())
-SOURCES = [[1], [2, 3, 1, 1, 2], [3, 3], [2, 1, 3, 2, 2, 1, 3, 1]]
 
 
 def network(name, seed=0, **options):

@@ -6,14 +6,13 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from tiny import CODECS, LETTERS, SOURCES, Letters, encode
+from tiny import CODECS, LETTERS, SOURCES, Letters, encode, random_model, search
 
 import unigen
-from unigen.config import build
 from unigen.data.batching import collate
 from unigen.engines.eager import EagerEngine
 from unigen.loading import create_decoder
-from unigen.model import Lesson, Model
+from unigen.model import Lesson
 from unigen.models.causal import shift
 from unigen.nn.noise import Noise
 from unigen.nn.weights import borrow_weights, weights_of
@@ -37,24 +36,7 @@ UNIFIED = causal(name="unified", groups=[1, 3]) | {"masked": {}} | LENGTH
 
 @pytest.fixture(params=range(2))
 def make(request):
-    def create(heads):
-        torch.manual_seed(request.param)
-        options = {"name": "tiny", "heads": heads, "width": 16, "feed_forward": 16, "encoder_layers": 1}
-        model = Model(build(Model.Config, options), CODECS).eval().requires_grad_(False)
-        for name, weight in model.heads.named_parameters():
-            if "layers" in name and weight.ndim == 2:
-                weight *= 6  # otherwise a tied network just echoes its input
-        return model
-
-    return create
-
-
-def search(model, sources=SOURCES, trace=None, **section):
-    engine = EagerEngine(model)
-    batch = collate([{"source": np.array(row)} for row in sources], range(len(sources)), CODECS)
-    found = create_decoder(section, model.config.heads, CODECS).search(engine, batch.map(engine.array), trace)
-    target = found.streams["target"]
-    return [ids[:length].tolist() for ids, length in zip(target.values, target.lengths, strict=True)], found
+    return functools.partial(random_model, seed=request.param)
 
 
 def forward(model, name, source, ids, positions, sees):
