@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+from unigen.engines.eager import computing
 from unigen.model import Lesson, Model
 from unigen.nn.noise import Noise
 from unigen.streams import Batch
@@ -30,7 +31,7 @@ def accumulate(
     figures: Counter[str] = Counter()
     for part in parts:
         batch = part.map(lambda array: torch.from_numpy(array).to(device))
-        with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
+        with computing(device, bf16):
             losses = model(batch, Lesson(progress, Noise(seed, step, batch.rows, device)))
         backward(torch.stack([loss.total for loss in losses.values()]).sum() / tokens)
         for name, loss in losses.items():

@@ -1,0 +1,66 @@
+"""On a GPU, every preset and loss computes what it does on the CPU."""
+
+import pytest
+import torch
+
+import unigen
+from unigen import plugins
+from unigen.config import nest
+from unigen.conformance.subject import Trained
+from unigen.loading import fitting_decoders
+from unigen.training.gradient import accumulate
+from unigen.training.plan import fitting_models
+from unigen.training.run import Paused, train
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+BRIEF = {"train.max_steps": 12, "train.warmup_steps": 3, "train.validations": 1, "device": "cuda"}
+LOSSES = {
+    "nat": ("axe", "oaxe", "ngram_oaxe", "bon", "eisl"),
+    "ctc": ("nmla", "coco", "ddrs"),
+    "dag": ("fuzzy",),
+}
+RUNS = [
+    {"task": task, "model": model}
+    for task in ("mt", "asr")
+    for model in fitting_models(plugins.create("task", {"name": task}))
+] + [{"task": "mt", "model": model, "loss": loss} for model, losses in LOSSES.items() for loss in losses]
+
+
+@pytest.fixture(scope="module", params=RUNS, ids=lambda run: "-".join(run.values()))
+def run(request, tmp_path_factory):
+    """Trained on the GPU in its default precision, with a pause on the way."""
+    out = {"out": str(tmp_path_factory.mktemp("cuda")), "threads": 1}
+    with pytest.raises(Paused):
+        train(nest((request.param | BRIEF | out | {"train.stop_after": 5}).items()))
+    return Trained(train(out | {"resume": True, "device": "cuda"}).folder)
+
+
+@pytest.fixture(autouse=True)
+def whole_floats():
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield
+
+
+def same_gradient(run):
+    def gradient(device):
+        model = run.checkpoint.model().to(device)
+        model.training = True  # augmentation and corruption, but the layers keep dropout off
+        accumulate(model, [run.batch(range(9))], seed=1, step=2, progress=0.6)
+        return torch.cat([own.grad.flatten().cpu() for own in model.parameters() if own.grad is not None])
+
+    expected = gradient("cpu")
+    assert (gradient("cuda") - expected).norm() < 2e-3 * expected.norm()
+
+
+def test_a_run_trains_and_decodes_as_on_the_cpu(run):
+    same_gradient(run)
+    inputs = run.inputs[:6]
+    for decoder in fitting_decoders(run.checkpoint.options["model"]["heads"]):
+        options = {"decoder": decoder, "engine": "torch", "threads": 1}
+        cpu, gpu = (unigen.load(run.folder, device=device, **options) for device in ("cpu", "cuda"))
+        controls = {"terms": ["haus"]} if "terms" in cpu.decoder.honours else {}
+        expected, found = (own.generate(inputs, **controls) for own in (cpu, gpu))
+        assert [(row.text, row.passes) for row in found] == [(row.text, row.passes) for row in expected]
+        rounded = unigen.load(run.folder, device="cuda", precision="bf16", **options).generate(inputs)
+        assert all(row.passes and 0 <= row.confidence <= 1 for row in rounded)
