@@ -5,7 +5,7 @@ python -m benchmarks.losses root=corpora teacher=runs/ar out=runs/presets
 
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,29 +16,31 @@ import unigen
 from benchmarks.students import Students
 from unigen.checkpoint import Checkpoint
 from unigen.cli.arguments import parse
-from unigen.config import Options, build
+from unigen.config import build
 from unigen.data.batching import collate, cut, tokens_in
 from unigen.training.gradient import accumulate
 from unigen.training.optimizer import has_fast_bf16
 
-MIXES: dict[str, list[dict[str, float]]] = {  # each preset's usual loss comes first
-    "nat": [{"ce": 1}, {"axe": 1}, {"oaxe": 1}, {"ngram_oaxe": 1}, {"bon": 1}, {"eisl": 1}],
-    "ctc": [{"ctc": 1}, {"nmla": 1}, {"coco": 1}],
-    "dag": [{"dag": 1}, {"fuzzy": 1}],
+LOSSES = {  # each preset's usual loss comes first
+    "nat": ("ce", "axe", "oaxe", "ngram_oaxe", "bon", "eisl"),
+    "ctc": ("ctc", "nmla", "coco"),
+    "dag": ("dag", "fuzzy"),
 }
 RATE = 1e-3
 TIMED_BATCHES, ROUNDS = 6, 3
 
 
-def fine_tune(students: Students, preset: str, mix: Mapping[str, float]) -> Path:
-    options: Options = {
-        "init": str(students.train(preset, {"model": preset})),
-        "loss": {name: {"weight": weight, "start": 0} for name, weight in mix.items()},
-        "train.max_minutes": students.minutes / 2,
-        "train.rate": RATE,
-        "train.warmup_steps": 10,
+def fine_tune(students: Students) -> dict[tuple[str, str], Path]:
+    """A run for each preset and loss."""
+    starts = students.train({preset: {"model": preset} for preset in LOSSES})
+    schedule = students.budget(1 / 2) | {"train.rate": RATE, "train.warmup_steps": 10}
+    runs = {
+        (preset, loss): schedule | {"init": str(starts[preset]), "loss": {loss: {"weight": 1, "start": 0}}}
+        for preset, losses in LOSSES.items()
+        for loss in losses
     }
-    return students.train("-".join([preset, *mix]), options)
+    folders = students.train({"-".join(key): options for key, options in runs.items()})
+    return dict(zip(runs, folders.values(), strict=True))
 
 
 def step_times(folders: Sequence[Path], pairs: Sequence[tuple[str, str]]) -> list[float]:
@@ -60,16 +62,17 @@ def step_times(folders: Sequence[Path], pairs: Sequence[tuple[str, str]]) -> lis
 def main() -> None:
     students, rows = build(Students, parse(sys.argv[1:])), []
     sources, references = zip(*students.pairs("test"), strict=True)
-    for preset, mixes in MIXES.items():
-        folders = [fine_tune(students, preset, mix) for mix in mixes]
-        torch.set_num_threads(1)
+    runs = fine_tune(students)
+    torch.set_num_threads(1)
+    for preset, losses in LOSSES.items():
+        folders = [runs[preset, loss] for loss in losses]
         times = step_times(folders, students.pairs("valid"))
-        for mix, folder, taken in zip(mixes, folders, times, strict=True):
+        for loss, folder, taken in zip(losses, folders, times, strict=True):
             generator = unigen.load(folder, engine="torch", threads=1)
             scores = generator.task.score([row.text for row in generator.generate(sources)], [references])
             quality = (scores[name] for name in ("bleu", "chrf", "repeated_words"))
             steps = Checkpoint(folder).findings.step
-            rows.append([preset, " + ".join(mix), steps, *quality, taken, taken / times[0]])
+            rows.append([preset, loss, steps, *quality, taken, taken / times[0]])
     headers = ["Model", "Loss", "Steps", "BLEU", "chrF", "Repeats, %", "Step, ms", "Times the usual"]
     print(tabulate(rows, headers, "github", floatfmt=["", "", "", ".1f", ".1f", ".1f", ".0f", ".2f"]))
 

@@ -1,6 +1,6 @@
 """Every preset on Multi30k, English to German, after the same minutes of training from one teacher.
 
-python -m benchmarks.presets root=corpora teacher=runs/ar out=runs/presets
+python -m benchmarks.presets root=corpora teacher=runs/ar out=runs/presets [minutes=2 | steps=N] [device=cpu]
 """
 
 import sys
@@ -8,7 +8,6 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-import unigen
 from benchmarks.students import Students
 from unigen import plugins
 from unigen.checkpoint import Checkpoint
@@ -43,24 +42,24 @@ def other_searches(teacher: str) -> dict[str, dict[str, Options]]:
 def main() -> None:
     students = build(Students, parse(sys.argv[1:]))
     runs = {name: {"model": name} for name in fitting_models(plugins.create("task", {"name": "mt"}))}
-    folders = {name: students.train(name, options) for name, options in sorted((runs | OTHER_RUNS).items())}
+    folders = students.train(dict(sorted((runs | OTHER_RUNS).items())))
 
-    generators, groups = {"teacher": unigen.load(students.teacher)}, {"teacher": "teacher"}
+    choices: dict[str, Options] = {"teacher": {"checkpoint": students.teacher}}
     for name, folder in folders.items():
-        searches = other_searches(students.teacher).get(name, {})
-        for label, options in {name: {}, **{f"{name}, {how}": own for how, own in searches.items()}}.items():
-            generators[label], groups[label] = unigen.load(folder, **options), name
+        choices[name] = {"checkpoint": folder}
+        for how, options in other_searches(students.teacher).get(name, {}).items():
+            choices[f"{name}, {how}"] = choices[name] | options
     sources, references = zip(*students.pairs("test"), strict=True)
-    results = measure(generators, sources, [references], rounds=1)
+    results = measure(students.load(choices), sources, [references], rounds=1)
 
-    folders["teacher"] = Path(students.teacher)
     for label, row in results.items():
-        row["steps"] = Checkpoint(folders[groups[label]]).findings.step
+        row["steps"] = Checkpoint(Path(choices[label]["checkpoint"])).findings.step
         row["batched_ms"] = 1000 / float(row["inputs_per_second"])
     rows = [[label, *(row[key] for key in COLUMNS)] for label, row in results.items()]
     print(
         tabulate(rows, ["Model", *COLUMNS.values()], "github", floatfmt=["", "", *[".1f"] * 4, ".2f", ".2f"])
     )
+    groups = {label: label.partition(",")[0] for label in results}
     plot(results, "bleu", Path(students.out, "presets.png"), groups=groups)
 
 
