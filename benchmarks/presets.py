@@ -4,6 +4,7 @@ python -m benchmarks.presets root=corpora teacher=runs/ar out=runs/presets [minu
 """
 
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 from tabulate import tabulate
@@ -13,7 +14,7 @@ from unigen import plugins
 from unigen.checkpoint import Checkpoint
 from unigen.cli.arguments import parse
 from unigen.comparison import measure
-from unigen.config import Options, build
+from unigen.config import Count, Options, build
 from unigen.plotting import plot
 from unigen.training.plan import fitting_models
 
@@ -29,6 +30,12 @@ COLUMNS = {
 }
 
 
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Config(Students):
+    timed: Count = 200
+    """The test sentences that are timed at batch 1. The other columns are from all of them."""
+
+
 def other_searches(teacher: str) -> dict[str, dict[str, Options]]:
     """For a run, further ways to decode it."""
     return {
@@ -40,7 +47,7 @@ def other_searches(teacher: str) -> dict[str, dict[str, Options]]:
 
 
 def main() -> None:
-    students = build(Students, parse(sys.argv[1:]))
+    students = build(Config, parse(sys.argv[1:]))
     runs = {name: {"model": name} for name in fitting_models(plugins.create("task", {"name": "mt"}))}
     folders = students.train(dict(sorted((runs | OTHER_RUNS).items())))
 
@@ -50,7 +57,7 @@ def main() -> None:
         for how, options in other_searches(students.teacher).get(name, {}).items():
             choices[f"{name}, {how}"] = choices[name] | options
     sources, references = zip(*students.pairs("test"), strict=True)
-    results = measure(students.load(choices), sources, [references], rounds=1)
+    results = measure(students.load(choices), sources, [references], rounds=1, alone=students.timed)
 
     for label, row in results.items():
         row["steps"] = Checkpoint(Path(choices[label]["checkpoint"])).findings.step

@@ -6,6 +6,8 @@ from itertools import combinations
 import numpy as np
 import pytest
 
+import unigen
+from unigen import comparison
 from unigen.plotting import draw
 from unigen.sweep import variants
 
@@ -57,6 +59,13 @@ def test_a_sweep_writes_a_table_and_a_plot_once(bench, command, tmp_path):
     assert "iterations=2 batch_size=1" in (tmp_path / "table.md").read_text()
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
     assert "never overwritten" in bench(*arguments, "input=in")[2]
+
+
+def test_latency_can_be_taken_on_a_part_of_the_inputs(runs, monkeypatch):
+    monkeypatch.setattr(comparison, "latencies", lambda _, inputs: {"ar": {"timed": len(inputs)}})
+    generators, texts = {"ar": unigen.load(runs / "ar", engine="torch")}, ["call emma", "meet bill", "ten"]
+    whole, part = (comparison.measure(generators, texts, [texts], alone=n)["ar"] for n in (None, 2))
+    assert (whole["timed"], part["timed"], part["chrf"]) == (3, 2, whole["chrf"])
 
 
 def test_a_test_set_brings_its_references(bench):

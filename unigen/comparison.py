@@ -18,11 +18,12 @@ def measure(
     references: Sequence[Sequence[str]] = (),
     *,
     rounds: int = 3,
+    alone: int | None = None,
 ) -> dict[str, Scores]:
     """For each generator: its latencies, `inputs_per_second` over `rounds`, mean `passes`, and any scores.
 
     `inputs` are what `generate` takes, or the `Row`s of a test set, which bring their own references.
-    A mapping gives each generator its own form of the same inputs.
+    A mapping gives each generator its own form of the same inputs. `alone` takes latencies on only so many.
     """
     given = inputs if isinstance(inputs, Mapping) else dict.fromkeys(generators, inputs)
     numbers = range(min(map(len, given.values())))
@@ -37,10 +38,10 @@ def measure(
     twin = {
         name: first.setdefault((id(own.engine), id(own.decoder)), name) for name, own in generators.items()
     }
-    alone = latencies({name: systems[name] for name in first.values()}, numbers)
+    singly = latencies({name: systems[name] for name in first.values()}, numbers[:alone])
     batched = throughputs(systems, numbers, rounds)
     return {
-        name: {**alone[twin[name]], "inputs_per_second": batched[name], **quality[name]}
+        name: {**singly[twin[name]], "inputs_per_second": batched[name], **quality[name]}
         for name in generators
     }
 

@@ -1,7 +1,7 @@
 """The left-to-right head, which may also write in groups or from the right."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -12,8 +12,8 @@ from unigen.codecs.base import TokenCodec
 from unigen.config import Count, Share
 from unigen.errors import UserError
 from unigen.losses.cross_entropy import cross_entropy
-from unigen.model import Head, Lesson, Loss, Parts
-from unigen.models.tokens import TokenHead
+from unigen.model import Lesson, Loss, Parts
+from unigen.models.tokens import GrowingHead
 from unigen.nn.encoder import Memory
 from unigen.nn.layers import KeysValues, divide_down, within
 from unigen.nn.transformer import Context
@@ -53,14 +53,12 @@ def shift(
     return Shifted(inputs, places, blocks[:, None] <= blocks[..., None], following, within(lengths + 1, time))
 
 
-class CausalHead(TokenHead):
+class CausalHead(GrowingHead):
     """Predicts each token, or each group of tokens, from those before it."""
 
     @dataclass(frozen=True, kw_only=True, slots=True)
-    class Config(Head.Config):
+    class Config(GrowingHead.Config):
         smoothing: Share = 0.1
-        spare: Count | None = None
-        """An output may have this many tokens beyond twice the encoder's frames. Fitted to the data."""
         reverse: bool = False
         """Write from right to left. Decoders still return the text in reading order."""
         group: Count = 1
@@ -74,15 +72,6 @@ class CausalHead(TokenHead):
 
     def __init__(self, config: Config, parts: Parts) -> None:
         super().__init__(config, parts, may_write=[parts.codec.tokens().end])
-
-    def fit(self, sample: Iterable[tuple[Tensor, Batch]]) -> None:
-        if self.config.spare is None:
-            excess = max(int((batch[self.config.stream].lengths - frames).max()) for frames, batch in sample)
-            self.config = replace(self.config, spare=2 * max(excess, 5))
-
-    def limits(self, memory: Memory) -> Tensor:
-        spare: int = self.config.spare
-        return 2 * memory.lengths + spare
 
     def embed(self, tokens: Tensor, positions: Tensor, visible: Tensor) -> Tensor:
         """The stack's input vectors, in training and in a cached step alike."""

@@ -12,10 +12,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from unigen.config import Count, NonNegative
-from unigen.model import Head, Parts
+from unigen.config import NonNegative
+from unigen.model import Parts
 from unigen.models.corruption import choose
-from unigen.models.tokens import TokenHead
+from unigen.models.tokens import GrowingHead
 from unigen.nn.encoder import Memory
 from unigen.nn.layers import within
 from unigen.nn.noise import Noise
@@ -66,30 +66,23 @@ def decision_loss(logits: Tensor, truths: Tensor) -> Tensor:
     return -F.logsigmoid(logits.where(truths, -logits).float()).sum()
 
 
-class EditHead(TokenHead):
+class EditHead(GrowingHead):
     @dataclass(frozen=True, kw_only=True, slots=True)
-    class Config(Head.Config):
+    class Config(GrowingHead.Config):
         ratio: NonNegative | None = None
         """Output tokens for an average frame. Fitted to the data."""
-        spare: Count | None = None
-        """An output may have this many tokens beyond twice the encoder's frames. Fitted to the data."""
 
     def __init__(self, config: Any, parts: Parts) -> None:
         super().__init__(config, parts)
         self.shortfall = nn.Parameter(torch.zeros(parts.size.width))
 
     def fit(self, sample: Iterable[tuple[Tensor, Batch]]) -> None:
+        sample = list(sample)
+        super().fit(sample)
         pairs = [(frames, batch[self.config.stream].lengths) for frames, batch in sample]
         frames, lengths = (torch.cat(side) for side in zip(*pairs, strict=True))
         if self.config.ratio is None:
             self.config = replace(self.config, ratio=round(float(lengths.sum() / frames.sum()), 3))
-        if self.config.spare is None:
-            self.config = replace(self.config, spare=2 * max(int((lengths - frames).max()), 5))
-
-    def limits(self, memory: Memory) -> Tensor:
-        """(batch,) the most tokens that a search may add to the canvas that it starts from."""
-        spare: int = self.config.spare
-        return 2 * memory.lengths + spare
 
     def source(self, memory: Memory) -> Source:
         return Source(self.config.ratio * memory.lengths.float() + 2, self.read(memory))

@@ -1,7 +1,7 @@
 """What the heads that plan an output from left to right have in common."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from unigen.config import Count
-from unigen.model import Briefing, Guide, Head, Loss, Parts
-from unigen.models.tokens import TokenHead
+from unigen.model import Briefing, Guide, Loss, Parts
+from unigen.models.tokens import GrowingHead
 from unigen.nn.encoder import Memory
 from unigen.nn.layers import KeysValues, divide_down
 from unigen.nn.transformer import Context
@@ -27,7 +27,7 @@ def quiet_table(entries: int, width: int) -> Embedding:
     return table
 
 
-class PlanHead(TokenHead, Guide):
+class PlanHead(GrowingHead, Guide):
     """Predicts a plan, (batch, steps, fields) ids, one step at a time.
 
     A step stands for a run of 1 to `longest` output tokens. Its first field is a label, which joins the run's
@@ -35,15 +35,14 @@ class PlanHead(TokenHead, Guide):
     """
 
     @dataclass(frozen=True, kw_only=True, slots=True)
-    class Config(Head.Config):
+    class Config(GrowingHead.Config):
         layers: Count = 1
-        spare: Count | None = None
-        """Planning stops at this many tokens beyond twice the encoder's frames. Fitted to the data."""
 
     def __init__(self, config: Any, parts: Parts, *, longest: int, types: int, codes: Sequence[int] = ()):
         """`codes` has the number of choices in each field after the label."""
         super().__init__(config, parts._replace(layers=config.layers))
         self.width, self.longest, self.codes = parts.size.width, longest, codes
+        self.least_excess = longest
         self.size_table = quiet_table(longest + 1, self.width)
         self.slot_table = quiet_table(longest, self.width)
         self.code_tables = nn.ModuleList(quiet_table(choices, self.width) for choices in codes)
@@ -54,15 +53,6 @@ class PlanHead(TokenHead, Guide):
         self.choices = [1 + types * self.longest, *self.codes]
         self.type_table = quiet_table(types, self.width)
         self.chooser = nn.Linear(self.width, sum(self.choices))
-
-    def fit(self, sample: Iterable[tuple[Tensor, Batch]]) -> None:
-        if self.config.spare is None:
-            excess = max(int((batch[self.config.stream].lengths - frames).max()) for frames, batch in sample)
-            self.config = replace(self.config, spare=2 * max(excess, self.longest))
-
-    def limits(self, memory: Memory) -> Tensor:
-        spare: int = self.config.spare
-        return 2 * memory.lengths + spare
 
     def label[Ids: (int, Tensor)](self, kind: int, size: Ids) -> Ids:
         return kind * self.longest + size

@@ -1,15 +1,18 @@
 """What the heads that write tokens have in common."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from unigen.config import Count
 from unigen.model import Head, Parts
 from unigen.nn.encoder import Memory
 from unigen.nn.transformer import Context, Transformer
 from unigen.nn.vocabulary import OutputLayer
+from unigen.streams import Batch
 
 
 class TokenHead(Head):
@@ -44,3 +47,24 @@ class TokenHead(Head):
         positions = torch.arange(inputs.shape[1], device=inputs.device)[None] * pace
         states: Tensor = self.stack(inputs, positions, visible, context, after_layer=after_layer)[0]
         return states
+
+
+class GrowingHead(TokenHead):
+    """A head whose search lengthens the output as it goes, and so needs a limit."""
+
+    @dataclass(frozen=True, kw_only=True, slots=True)
+    class Config(Head.Config):
+        spare: Count | None = None
+        """An output may have this many tokens beyond twice the encoder's frames. Fitted to the data."""
+
+    least_excess = 5
+
+    def fit(self, sample: Iterable[tuple[Tensor, Batch]]) -> None:
+        if self.config.spare is None:
+            excess = max(int((batch[self.config.stream].lengths - frames).max()) for frames, batch in sample)
+            self.config = replace(self.config, spare=2 * max(excess, self.least_excess))
+
+    def limits(self, memory: Memory) -> Tensor:
+        """(batch,) the most tokens that a search may add to what it starts from."""
+        spare: int = self.config.spare
+        return 2 * memory.lengths + spare
