@@ -1,6 +1,7 @@
 """Every preset on Multi30k, English to German, after the same minutes of training from one teacher.
 
-python -m benchmarks.presets root=corpora teacher=runs/ar out=runs/presets [minutes=2 | steps=N] [device=cpu]
+python -m benchmarks.presets root=corpora teacher=runs/ar out=runs/presets
+    [minutes=3 | steps=N] [only=[nat,glat]] [device=cpu]
 """
 
 import sys
@@ -34,6 +35,8 @@ COLUMNS = {
 class Config(Students):
     timed: Count = 200
     """The test sentences that are timed at batch 1. The other columns are from all of them."""
+    only: tuple[str, ...] = ()
+    """The presets to compare; by default all."""
 
 
 def other_searches(teacher: str) -> dict[str, dict[str, Options]]:
@@ -48,8 +51,8 @@ def other_searches(teacher: str) -> dict[str, dict[str, Options]]:
 
 def main() -> None:
     students = build(Config, parse(sys.argv[1:]))
-    runs = {name: {"model": name} for name in fitting_models(plugins.create("task", {"name": "mt"}))}
-    folders = students.train(dict(sorted((runs | OTHER_RUNS).items())))
+    names = students.only or sorted([*fitting_models(plugins.create("task", {"name": "mt"})), *OTHER_RUNS])
+    folders = students.train({name: OTHER_RUNS.get(name, {"model": name}) for name in names})
 
     choices: dict[str, Options] = {"teacher": {"checkpoint": students.teacher}}
     for name, folder in folders.items():

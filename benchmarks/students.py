@@ -27,7 +27,7 @@ class Students:
     """A run of the recipe `multi30k_ar`."""
     out: str
     """Finished runs in this folder are used again."""
-    minutes: Positive = 2.0
+    minutes: Positive = 3.0
     steps: Count | None = None
     """In place of `minutes`."""
     device: str = "cpu"
