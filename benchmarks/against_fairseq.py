@@ -88,8 +88,9 @@ def job_for(generator: Generator, text: str) -> Job:
     canvases: list[tuple[int, int]] = []  # tokens and masks
 
     def record(_: Array, canvas: Stream) -> None:
-        tokens = canvas.values[0, : canvas.lengths[0]].tolist()
-        canvases.append((len(tokens), tokens.count(mask)))
+        for values, length in zip(canvas.values, canvas.lengths, strict=True):  # none once the row is done
+            tokens = values[:length].tolist()
+            canvases.append((len(tokens), tokens.count(mask)))
 
     batch = collate([{"source": generator.codecs["source"].encode(text)}], [0], generator.codecs)
     found = generator.decoder.search(engine, batch.map(engine.array), record)
