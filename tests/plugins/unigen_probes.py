@@ -112,7 +112,9 @@ class Prior(Head):
 
 def draw(model, uniform):
     head = model.heads["prior"]
-    return ((head.output(head.states).softmax(-1).cumsum(-1) < uniform[..., None]).sum(-1),)
+    shares = head.output(head.states).softmax(-1)
+    likely = shares * (shares > 0.05)  # else one draw in hundreds lands on a stray word
+    return ((likely.cumsum(-1) < uniform[..., None]).sum(-1),)
 
 
 class Sample(Decoder):
