@@ -17,6 +17,7 @@ from unigen.codecs.base import Codec, TokenCodec, distinct
 from unigen.config import Count, Natural, NonNegative, Options, Share, as_options
 from unigen.errors import UserError
 from unigen.nn.augment import Augmentation
+from unigen.nn.backbone import Backbone
 from unigen.nn.encoder import Encoder, Memory
 from unigen.nn.layers import Size
 from unigen.nn.noise import Noise
@@ -138,6 +139,8 @@ class Model(nn.Module):
         decoder_layers: Count = 2
         augmentation: Augmentation = field(default_factory=Augmentation)
         """For audio sources."""
+        backbone: dict[str, Any] = field(default_factory=dict)
+        """Someone else's encoder in the place of ours: its plugin's `name`, and its options."""
 
         def __post_init__(self) -> None:
             if self.width % self.attention_heads:
@@ -162,8 +165,10 @@ class Model(nn.Module):
         embedding = {name: tables.get(codec) for name, codec in codecs.items()}  # type: ignore[call-overload]
 
         source = codecs.get("source")
-        self.encoder: Encoder | None = None
-        if source is not None:
+        self.encoder: Encoder | Backbone | None = None
+        if config.backbone:
+            self.encoder = plugins.create("backbone", config.backbone, source, prefix="model.backbone.")
+        elif source is not None:
             self.encoder = Encoder(
                 size, config.encoder, config.encoder_layers, source, embedding["source"], config.augmentation
             )

@@ -13,6 +13,7 @@ from unigen.errors import UserError, unknown_name
 GROUPS = {
     "task": "unigen.tasks",
     "head": "unigen.heads",
+    "backbone": "unigen.backbones",
     "decoder": "unigen.decoders",
     "loss": "unigen.losses",
     "corpus": "unigen.corpora",

@@ -1,9 +1,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from unigen.codecs.audio import AudioCodec
 from unigen.codecs.base import Codec
+from unigen.codecs.symbols import SymbolCodec
 from unigen.codecs.text import TextCodec
 from unigen.config import Positive
 from unigen.data.records import Columns, Record
@@ -13,31 +14,39 @@ from unigen.streams import Example
 from unigen.task import Task, TextTask
 
 SAMPLE_RATE = 16_000
+AUDIO_HEADERS = ("audio", "audio_filepath", "path", "file", "wav")
 
 
-class SpeechRecognition(Task):
-    """Speech recognition: recordings to transcripts."""
+class SpeechTask(Task):
+    """A recording in, and text out."""
 
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(TextTask.Config):
         max_seconds: Positive = 60.0
-        """Longer recordings are refused."""
-
-    columns: ClassVar[Columns] = {
-        "source": ("audio", "audio_filepath", "path", "file", "wav"),
-        "target": ("text", "transcript", "transcription", "sentence"),
-    }
-    main_metric = "wer"
-    lower_is_better = True
+        """Longer recordings are left out of training, and decoded in windows."""
+        vocabulary: Literal["learnt", "borrowed"] = "learnt"
+        """Subwords learnt from the data, or the symbols that came with imported weights."""
 
     def codecs(self) -> Mapping[str, Codec]:
+        size, limit = self.config.vocabulary_size, self.config.max_tokens
         return {
             "source": AudioCodec(SAMPLE_RATE, self.config.max_seconds),
-            "target": TextCodec(self.config.vocabulary_size, self.config.max_tokens),
+            "target": TextCodec(size, limit) if self.config.vocabulary == "learnt" else SymbolCodec(limit),
         }
 
     def example(self, record: Record) -> Example:
         return {"source": record.media("source"), "target": record.text("target")}
+
+
+class SpeechRecognition(SpeechTask):
+    """Speech recognition: recordings to transcripts."""
+
+    columns: ClassVar[Columns] = {
+        "source": AUDIO_HEADERS,
+        "target": ("text", "transcript", "transcription", "sentence"),
+    }
+    main_metric = "wer"
+    lower_is_better = True
 
     def metrics(self) -> Sequence[Metric]:
         return [WordErrorRate(), CharacterErrorRate(), RepeatedWords(), EmptyOutputs()]

@@ -1,6 +1,7 @@
 """Recordings to mono samples at one rate. Features are the model's first stage, not the codec's job."""
 
 import io
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,19 @@ from unigen.errors import RowTooLong, UserError
 
 SILENCE = 2**-15  # one step of 16-bit audio
 MOST_CHANNELS = 64
+OVERSHOOT = 0.5  # seconds by which a clip may end after its recording, as Kaldi allows
+
+
+@dataclass(frozen=True, slots=True)
+class Clip:
+    """A stretch of a recording, in seconds. Only that stretch is read."""
+
+    path: Path
+    start: float = 0.0
+    end: float | None = None
+
+    def __str__(self) -> str:
+        return f"{self.path}#t={self.start:g},{'' if self.end is None else f'{self.end:g}'}".rstrip(",")
 
 
 def _mono(samples: NDArray[Any]) -> NDArray[Any]:
@@ -26,7 +40,7 @@ def _mono(samples: NDArray[Any]) -> NDArray[Any]:
 
 
 class AudioCodec(Codec):
-    """Takes a path, a file's bytes, or `(samples, rate)` with float samples shaped (time[, channels])."""
+    """Takes a path, a `Clip`, a file's bytes, or `(samples, rate)` with floats (time[, channels])."""
 
     kind = "audio"
 
@@ -60,6 +74,9 @@ class AudioCodec(Codec):
     def _read(self, value: Any) -> tuple[NDArray[Any], int]:
         import soundfile
 
+        start, end = 0.0, None
+        if isinstance(value, Clip):
+            value, start, end = value.path, value.start, value.end
         if not isinstance(value, str | bytes | PathLike):
             raise UserError(f"expected a recording's path or (samples, rate), not {type(value).__name__}")
         if isinstance(value, str) and not value.strip():
@@ -70,8 +87,16 @@ class AudioCodec(Codec):
             # Given a descriptor, libsndfile reads without calling back into Python.
             handle = source if isinstance(source, io.BytesIO) else source.fileno()
             with source, soundfile.SoundFile(handle, closefd=False) as file:
-                self._check_length(file.frames / file.samplerate)  # before anything is decoded
-                return file.read(dtype="float32"), file.samplerate
+                rate = file.samplerate
+                first, last = round(start * rate), file.frames if end is None else round(end * rate)
+                if not 0 <= first <= min(last, file.frames) or last > file.frames + OVERSHOOT * rate:
+                    raise UserError(
+                        f"{name} lasts {file.frames / rate:.2f} s, so has no {start:g} to {end} s"
+                    )
+                self._check_length((last - first) / rate)  # before anything is decoded
+                if first:
+                    file.seek(first)
+                return file.read(last - first, dtype="float32"), rate
         except soundfile.LibsndfileError as error:
             raise UserError(f"cannot read {name} as audio: {error.error_string}") from None
         except (OSError, ValueError) as error:

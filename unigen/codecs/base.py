@@ -70,6 +70,9 @@ class TokenCodec(Codec):
     has_context: bool = False
     """Whether a row may go on after an `end` token, with context that is to be read but not rewritten."""
 
+    is_borrowed: bool = False
+    """Whether it came with someone else's weights, whose output layer is not tied to the embedding."""
+
     @property
     def special(self) -> set[int]:
         return {self.pad, self.unknown, self.start, self.end, self.mask, self.blank}

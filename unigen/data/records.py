@@ -6,6 +6,7 @@ from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
+from unigen.codecs.audio import Clip
 from unigen.errors import UserError
 
 type Columns = Mapping[str, tuple[str, ...]]
@@ -65,11 +66,11 @@ class Record:
             raise UserError(f"{self.origin}: {name!r} must be the path of a file, but is {value!r:.60}")
         return self.folder / value
 
-    def media(self, name: str) -> Path | bytes:
-        """An encoded recording or image: its bytes where the table holds them, otherwise its path."""
+    def media(self, name: str) -> Path | bytes | Clip:
+        """A recording or image: its bytes or clip where the record holds that, otherwise its path."""
         value = self._value(name)
         content = value.get("bytes") if isinstance(value, Mapping) else value
-        return content if isinstance(content, bytes) else self.path(name)
+        return content if isinstance(content, bytes | Clip) else self.path(name)
 
     def _value(self, name: str) -> Any:
         if name not in self.fields:

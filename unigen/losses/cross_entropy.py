@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from unigen.nn.vocabulary import FORBIDDEN
 from unigen.losses.log_softmax import log_softmax_at
 from unigen.nn.vocabulary import OutputLayer
 
@@ -21,7 +22,7 @@ def token_losses(
         return loss
     # Smoothing adds the target's logit less the mean allowed logit, and both are linear in the weights.
     with torch.autocast(states.device.type, enabled=False):
-        allowed = (output.bias[:, None] == 0).to(output.weight.dtype)  # (vocabulary, 1)
+        allowed = (output.bias[:, None] > FORBIDDEN).to(output.weight.dtype)  # (vocabulary, 1)
         margins = F.embedding(targets, output.weight) - (output.weight * allowed).sum(0) / allowed.sum()
         return loss + smoothing * (states * margins).sum(dim=1, dtype=loss.dtype)
 

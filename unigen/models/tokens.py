@@ -25,7 +25,8 @@ class TokenHead(Head):
         self.embedding = parts.embedding
         self.stack = Transformer(parts.size, parts.layers, reads_source=True) if parts.layers else None
         unused = range(self.codec.size, self.embedding.num_embeddings)
-        self.output = OutputLayer(self.embedding, [*self.codec.special.difference(may_write), *unused])
+        forbidden = [*self.codec.special.difference(may_write), *unused]
+        self.output = OutputLayer(self.embedding, forbidden, tied=not self.codec.is_borrowed)
 
     def read(self, memory: Memory) -> Context:
         assert self.stack is not None

@@ -21,15 +21,24 @@ class Embedding(nn.Embedding):
 
 
 class OutputLayer(nn.Linear):
-    """Logits from an embedding's matrix. A fixed bias rules out the ids that this layer may not write."""
+    """Logits from an embedding's matrix. A fixed bias rules out the ids that this layer may not write.
 
-    def __init__(self, embedding: Embedding, forbidden: Iterable[int]) -> None:
+    Unless `tied`, the matrix is its own and the bias is saved, so that it can hold someone else's layer.
+    """
+
+    def __init__(self, embedding: Embedding, forbidden: Iterable[int], *, tied: bool = True) -> None:
         super().__init__(embedding.embedding_dim, embedding.num_embeddings, device="meta")
-        self.weight = embedding.weight
+        self.weight = embedding.weight if tied else nn.Parameter(embedding.weight.detach().clone())
         bias = torch.zeros(embedding.num_embeddings)
         bias[list(forbidden)] = FORBIDDEN
         del self.bias
-        self.register_buffer("bias", bias, persistent=False)
+        self.register_buffer("bias", bias, persistent=not tied)
+
+    def adopt(self, weight: Tensor, bias: Tensor) -> None:
+        """Take a layer that has the first of our ids. Those that are ruled out stay so."""
+        with torch.no_grad():
+            self.weight[: len(bias)] = weight
+            self.bias[: len(bias)] = bias.where(self.bias[: len(bias)] > FORBIDDEN, FORBIDDEN)
 
 
 def best_tokens(logits: Tensor, *, exact: bool = True) -> tuple[Tensor, Tensor]:
