@@ -4,9 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from unigen.nn.vocabulary import FORBIDDEN
 from unigen.losses.log_softmax import log_softmax_at
-from unigen.nn.vocabulary import OutputLayer
+from unigen.nn.vocabulary import FORBIDDEN, OutputLayer
 
 
 def token_losses(
