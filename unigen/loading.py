@@ -20,6 +20,7 @@ from unigen.engine import Engine
 from unigen.engines.processor import usable_cores
 from unigen.errors import UserError
 from unigen.generator import Generator
+from unigen.hub import locate
 
 CANDIDATE_COUNTS = ("lengths", "samples", "beam_size")  # the options by which decoders offer more candidates
 LIMITS, NO_LIMIT = ("max_tokens", "max_seconds"), 10**9
@@ -50,10 +51,10 @@ class LoadConfig:
 
 def load_generator(folder: str | PathLike[str], options: Mapping[str, Any]) -> Generator:
     config = build(LoadConfig, nest((key, _as_text(value)) for key, value in options.items()))
-    checkpoint = Checkpoint(Path(folder).absolute())
+    checkpoint = Checkpoint(locate(folder).absolute())
     checkpoint.adjust_task(config.task)
     name, decoder = choose_decoder(checkpoint, config.decoder)
-    rerankers = [_find_reranker(Path(other), checkpoint) for other in config.rerank]
+    rerankers = [_find_reranker(locate(other), checkpoint) for other in config.rerank]
     proposer = _proposer(name, decoder) if rerankers else None
     engine = _open_engine(checkpoint, decoder, config)
     if proposer:

@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import onnx_ir
 import torch
+from onnx.parser import parse_function
 from onnxscript import opset23
 from onnxscript.function_libs.torch_lib.ops.core import aten_div_mode
 from torch import Tensor, nn
@@ -14,9 +16,10 @@ from torch import Tensor, nn
 from unigen.checkpoint import Checkpoint
 from unigen.decoder import Decoder
 from unigen.engine import Stage
-from unigen.engines.onnx_modules import fuse
-from unigen.engines.rehearsal import stage_inputs
+from unigen.engines.onnx_modules import FRAME_SCALED, fuse
+from unigen.engines.rehearsal import input_ranges, stage_inputs
 from unigen.model import Model
+from unigen.nn.backbone import Backbone
 from unigen.storage import replacing
 
 OPSET = 23
@@ -50,9 +53,12 @@ def export_stages(
 ) -> set[str]:
     """Write each stage to its file, and return the names of the modules whose code shaped the graphs."""
     model = checkpoint.model().requires_grad_(False)
-    examples = stage_inputs(model, decoder, checkpoint.task.inputs)
+    with input_ranges(model) as called:
+        examples = stage_inputs(model, decoder, checkpoint.task.inputs)
     parts = {base for part in model.modules() for base in type(part).__mro__}
-    fuse(model, checkpoint.findings.ranges, bits)
+    outliers = isinstance(model.encoder, Backbone) and model.encoder.has_outliers
+    unscaled = {name: None for name in called if outliers and name.startswith("encoder.")}
+    fuse(model, checkpoint.findings.ranges | unscaled, bits)
     for name in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.ERROR)
     for stage, path in files.items():
@@ -71,6 +77,10 @@ def export_stages(
         assert program is not None
         for node in program.model.graph.all_nodes():
             node.metadata_props.clear()  # stack traces, with the paths of this machine
+        if "unigen" in program.model.opset_imports:
+            function = onnx_ir.serde.deserialize_function(parse_function(FRAME_SCALED))
+            program.model.functions[function.identifier()] = function
+            program.model.opset_imports.update(function.opset_imports)
         with replacing(path) as draft:
             program.save(draft, external_data=False)
     return {code.__module__ for code in (*parts, *files)}

@@ -4,28 +4,68 @@ from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 from torch.onnx.ops import symbolic
 
 from unigen.nn.layers import DotProduct
 
-THINNEST = 16  # a layer with fewer outputs costs nothing in fp32, and its output is usually a measurement
+THINNEST = (
+    16  # a layer with fewer inputs or outputs costs nothing in fp32, and these are usually measurements
+)
 HEADROOM = 1.1  # for inputs a little beyond those of the validation set
 
+# One node to PyTorch's exporter, whose time grows with their number. ONNX Runtime inlines it.
+FRAME_SCALED = """
+<domain: "unigen", opset_import: ["": 23, "com.microsoft": 1]>
+FrameScaled (inputs, weight, weight_steps) => (outputs) {
+    last = Constant <value_ints = [-1]> ()
+    faintest = Constant <value_float = 1e-12> ()
+    highest = Constant <value_float = 127.0> ()
+    one = Constant <value_float = 1.0> ()
+    zero = Constant <value = uint8 {128}> ()
+    most = ReduceMax (inputs, last)
+    least = ReduceMin (inputs, last)
+    depth = Neg (least)
+    peaks = Max (most, depth, faintest)
+    steps = Div (peaks, highest)
+    listed = Reshape (steps, last)
+    count = Shape (listed)
+    zeros = Expand (zero, count)
+    frames = Flatten <axis = -1> (inputs)
+    flat_levels = QuantizeLinear <axis = 0> (frames, listed, zeros)
+    shape = Shape (inputs)
+    levels = Reshape (flat_levels, shape)
+    products = com.microsoft.MatMulIntegerToFloat (levels, weight, one, weight_steps, zero)
+    outputs = Mul (products, steps)
+}
+"""
 
-class Int8Linear(nn.Module):
+
+class Int8Product(nn.Module):
+    """A linear layer's weights in bytes, with a scale for each output."""
+
+    def __init__(self, linear: nn.Linear, bits: int) -> None:
+        super().__init__()
+        weight = linear.weight.detach()  # (outputs, inputs)
+        largest = weight.abs().amax(dim=1)
+        if bits < 8:  # two neighbours' products are summed in 16 bits, so the two together must fit in 7
+            pairs = F.pad(weight, (0, weight.shape[1] % 2)).unflatten(1, (-1, 2))
+            largest = largest.maximum((pairs[..., 0] + pairs[..., 1]).abs().amax(dim=1))
+        steps = largest.clamp(min=1e-8) / 127
+        self.weight = nn.Buffer((weight / steps[:, None]).round().to(torch.int8).T.contiguous())
+        self.weight_steps = nn.Buffer(steps)
+        self.bias = None if linear.bias is None else nn.Buffer(linear.bias.detach().clone())
+
+
+class Int8Linear(Int8Product):
     """Inputs have one scale fixed by calibration, so that a row never depends on its batch or its padding."""
 
     def __init__(self, linear: nn.Linear, input_range: Sequence[float], bits: int) -> None:
-        super().__init__()
+        super().__init__(linear, bits)
         low, high = (HEADROOM * end for end in input_range)
         step = max(high - low, 1e-6) / 255
-        weight = linear.weight.detach().T.contiguous()  # (inputs, outputs)
-        weight_steps = weight.abs().amax(dim=0).clamp(min=1e-8) / (2 ** (bits - 1) - 1)
         self.step = nn.Buffer(torch.tensor(step))
         self.zero = nn.Buffer(torch.tensor(round(-low / step), dtype=torch.uint8))
-        self.weight = nn.Buffer((weight / weight_steps).round().to(torch.int8))
-        self.weight_steps = nn.Buffer(weight_steps)
-        self.bias = None if linear.bias is None else nn.Buffer(linear.bias.detach().clone())
 
     def forward(self, inputs: Tensor) -> Tensor:
         levels = symbolic(
@@ -38,6 +78,20 @@ class Int8Linear(nn.Module):
             shape=(*inputs.shape[:-1], self.weight.shape[1]),
             version=1,
         )
+
+
+class FrameScaledLinear(Int8Product):
+    """Each frame takes its own scale: slower, but it needs no calibration and resolves the quiet frames."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        outputs = symbolic(
+            "unigen::FrameScaled",
+            (inputs, self.weight, self.weight_steps),
+            dtype=torch.float32,
+            shape=(*inputs.shape[:-1], self.weight.shape[1]),
+            version=1,
+        )
+        return outputs if self.bias is None else outputs + self.bias
 
 
 class FusedDotProduct(DotProduct):
@@ -53,10 +107,15 @@ class FusedDotProduct(DotProduct):
         )
 
 
-def fuse(model: nn.Module, ranges: Mapping[str, Sequence[float]], bits: int | None) -> None:
-    """Swap the stand-ins in. With `bits`, every linear layer that has an input range becomes int8."""
+def fuse(model: nn.Module, ranges: Mapping[str, Sequence[float] | None], bits: int | None) -> None:
+    """Swap the stand-ins in. With `bits`, every linear layer in `ranges` becomes int8."""
     for name, module in list(model.named_modules()):
         if type(module) is DotProduct:
             model.set_submodule(name, FusedDotProduct(module.heads))
-        elif isinstance(module, nn.Linear) and bits and name in ranges and module.out_features >= THINNEST:
-            model.set_submodule(name, Int8Linear(module, ranges[name], bits))
+        elif (
+            isinstance(module, nn.Linear) and bits and name in ranges and min(module.weight.shape) >= THINNEST
+        ):
+            fixed = ranges[name]
+            model.set_submodule(
+                name, FrameScaledLinear(module, bits) if fixed is None else Int8Linear(module, fixed, bits)
+            )

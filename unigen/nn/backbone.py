@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
@@ -17,6 +17,12 @@ class Backbone(nn.Module, ABC):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config:
         """A subclass's own `Config` becomes its `model.backbone.*` options."""
+
+    has_outliers: ClassVar[bool] = False
+    """Its frames differ too much in size to share an int8 scale, so each takes its own at run time."""
+
+    rate_share = 1.0
+    """The share of the learning rate that suits its weights."""
 
     def __init__(self, config: Any, codec: Codec) -> None:
         super().__init__()

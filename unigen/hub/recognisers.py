@@ -1,0 +1,100 @@
+"""A CTC recogniser from transformers as a checkpoint of the task `asr`."""
+
+from pathlib import Path
+from typing import Any
+
+import transformers
+
+from unigen import plugins
+from unigen.checkpoint import CARD, Checkpoint, Findings
+from unigen.codecs.audio import AudioCodec
+from unigen.codecs.symbols import SymbolCodec
+from unigen.config import Options, as_options, build, without
+from unigen.errors import UserError
+from unigen.model import Model
+from unigen.nn.pretrained import PretrainedSpeech
+from unigen.nn.weights import weights_of
+from unigen.storage import write_text
+
+FAMILY = ("wav2vec2", "hubert", "wavlm", "data2vec-audio", "unispeech", "unispeech-sat")
+UNSUPPORTED = ("add_adapter", "conv_pos_batch_norm")
+TASK = {"name": "asr", "vocabulary": "borrowed", "max_seconds": 30.0}  # they learnt from nothing much longer
+
+
+def _fetch(loader: Any, name: str, **options: Any) -> Any:
+    try:
+        return loader.from_pretrained(name, trust_remote_code=False, **options)
+    except (OSError, ValueError, TypeError) as error:
+        raise UserError(f"cannot load hf:{name}: {' '.join(str(error).splitlines()[:2])}") from None
+
+
+def _open(name: str) -> tuple[Any, Any, Any]:
+    """The model, its tokenizer and its feature extractor. The weights come last, being the largest."""
+    config = _fetch(transformers.AutoConfig, name)
+    if config.model_type not in FAMILY:
+        raise UserError(f"hf:{name} is a {config.model_type} model; these open: {', '.join(FAMILY)}")
+    if not any(own.endswith("ForCTC") for own in config.architectures or ()):
+        raise UserError(f"hf:{name} has no CTC layer; choose one that was fine-tuned for speech recognition")
+    for option in UNSUPPORTED:
+        if getattr(config, option, False):
+            raise UserError(f"hf:{name} sets {option}, which unigen does not run")
+    tokenizer = _fetch(transformers.AutoTokenizer, name)
+    if not isinstance(tokenizer, transformers.Wav2Vec2CTCTokenizer):
+        raise UserError(f"hf:{name} writes with {type(tokenizer).__name__}, not Wav2Vec2CTCTokenizer")
+    extractor = _fetch(transformers.AutoFeatureExtractor, name)
+    network, report = _fetch(transformers.AutoModelForCTC, name, dtype="float32", output_loading_info=True)
+    if missing := sorted(key for key in report["missing_keys"] if not key.endswith("masked_spec_embed")):
+        raise UserError(f"hf:{name} lacks the weights {missing[0]}")
+    return network, tokenizer, extractor
+
+
+def _adopt(codec: SymbolCodec, tokenizer: Any, config: Any) -> None:
+    symbols = tokenizer.convert_ids_to_tokens(list(range(config.vocab_size)))
+    ids = {
+        "blank": tokenizer.pad_token_id,
+        "unknown": tokenizer.unk_token_id,
+        "start": tokenizer.bos_token_id,
+        "end": tokenizer.eos_token_id,
+    }
+    roles = {role: own for role, own in ids.items() if own is not None and own < len(symbols)}
+    if tokenizer.do_lower_case:
+        symbols = [symbol.lower() for symbol in symbols]
+    codec.adopt(symbols, roles, tokenizer.word_delimiter_token)
+
+
+def _model_options(config: Any, extractor: Any) -> Options:
+    settings = without(config.to_diff_dict(), "transformers_version", "id2label", "label2id", "dtype")
+    backbone = PretrainedSpeech.Config(settings=settings, standardise=extractor.do_normalize)
+    return {
+        "name": "ctc",
+        "heads": {"ctc": {"ratio": 1.0, "extra": 0}},
+        "width": config.hidden_size,
+        "attention_heads": config.num_attention_heads,
+        "feed_forward": 2 * config.hidden_size,  # of any decoder that fine-tuning adds
+        "decoder_layers": 1,
+        "backbone": {"name": "transformers_speech"} | as_options(backbone),
+    }
+
+
+def convert(name: str, folder: Path) -> None:
+    transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    network, tokenizer, extractor = _open(name)
+    codecs = plugins.create("task", TASK).codecs()
+    audio, text = codecs["source"], codecs["target"]
+    assert isinstance(audio, AudioCodec) and isinstance(text, SymbolCodec)
+    if extractor.sampling_rate != audio.rate:
+        raise UserError(
+            f"hf:{name} hears {extractor.sampling_rate} Hz; unigen's recognisers hear {audio.rate}"
+        )
+    _adopt(text, tokenizer, network.config)
+
+    options = _model_options(network.config, extractor)
+    # The loaded layers take an empty encoder's place, which saves drawing as many random weights.
+    model = Model(build(Model.Config, without(options, "backbone") | {"encoder_layers": 0}), codecs)
+    model.encoder = PretrainedSpeech(
+        plugins.configure("backbone", options["backbone"]), audio, network.base_model
+    )
+    model.heads["ctc"].output.adopt(network.lm_head.weight, network.lm_head.bias)
+    stored = {"task": TASK, "model": options, "decoder": {"name": "ctc"}, "data": {}}
+    Checkpoint.create(folder, stored, codecs).publish(weights_of(model), Findings())
+    write_text(folder / CARD, f"# {name}\n\nConverted for unigen. That model's card and licence apply.\n")
