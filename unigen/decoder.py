@@ -35,8 +35,11 @@ class Decoder(ABC):
     batch_tokens: ClassVar[int] = 384
     """The source tokens in a batch that keep a CPU core busy and still fit its cache."""
 
-    honours: ClassVar[tuple[str, ...]] = ()
+    honours: tuple[str, ...] = ()
     """The controls that it obeys: "terms", "draft"."""
+
+    favours_terms = False
+    """Terms are words to prefer, which it reads from `Batch.terms`, and not pins on a canvas."""
 
     heads: Mapping[str, Options]
     """The options of the model's heads, set before `check`. One that is at its default may be absent."""

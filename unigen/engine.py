@@ -1,12 +1,15 @@
 """The Engine interface: what runs a decoder's stages."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
 from unigen.streams import Array
+
+if TYPE_CHECKING:
+    from unigen.decoder import Decoder
 
 type Stage = Callable[..., Sequence[Any]]
 
@@ -37,7 +40,10 @@ class Engine(ABC):
         return self.xp.full(shape, value, dtype=dtype, device=self.device)
 
     def map[Job, Result](
-        self, work: Callable[[Engine, Job], Result], jobs: Sequence[Job]
-    ) -> Iterable[Result]:
-        """Do independent jobs, side by side where that is faster."""
-        return [work(self, job) for job in jobs]
+        self, work: Callable[[Engine, Job], Result], jobs: Iterable[Job]
+    ) -> Iterator[Result]:
+        """Do independent jobs, side by side where that is faster. An iterator is read only a little ahead."""
+        return (work(self, job) for job in jobs)
+
+    def prepare(self, decoder: Decoder) -> None:  # noqa: B027
+        """Get ready for the stages of another decoder than the one that the engine was opened for."""

@@ -36,6 +36,8 @@ class LoadConfig:
     threads: Count | None = None
     batch_size: Count | None = None
     trace: bool = False
+    timestamps: bool = False
+    """Give each recognised word its time and confidence."""
     decoder: dict[str, Any] = field(default_factory=dict)
     task: dict[str, Any] = field(default_factory=dict)
     """The task's limits, such as `task.max_tokens`."""
@@ -49,11 +51,16 @@ class LoadConfig:
             raise UserError("rerank_weight= applies only with a rerank=CHECKPOINT")
 
 
-def load_generator(folder: str | PathLike[str], options: Mapping[str, Any]) -> Generator:
+def load_generator(
+    folder: str | PathLike[str], options: Mapping[str, Any], *, has_terms: bool = False
+) -> Generator:
+    """If there will be terms, a recogniser's greedy search gives way to the beam, which can favour them."""
     config = build(LoadConfig, nest((key, _as_text(value)) for key, value in options.items()))
     checkpoint = Checkpoint(locate(folder).absolute())
     checkpoint.adjust_task(config.task)
-    name, decoder = choose_decoder(checkpoint, config.decoder)
+    greedy = checkpoint.options["decoder"]["name"] == "ctc" and checkpoint.task.kinds()["source"] == "audio"
+    usual = {"name": "ctc_beam"} if has_terms and greedy else {}
+    name, decoder = choose_decoder(checkpoint, usual | config.decoder)
     rerankers = [_find_reranker(locate(other), checkpoint) for other in config.rerank]
     proposer = _proposer(name, decoder) if rerankers else None
     engine = _open_engine(checkpoint, decoder, config)
@@ -62,7 +69,14 @@ def load_generator(folder: str | PathLike[str], options: Mapping[str, Any]) -> G
         decoder = Reranked(proposer, opened, 1.0 if config.rerank_weight is None else config.rerank_weight)
     curve = checkpoint.findings.confidence
     return Generator(
-        checkpoint.task, checkpoint.codecs, decoder, engine, curve, config.batch_size, config.trace
+        checkpoint.task,
+        checkpoint.codecs,
+        decoder,
+        engine,
+        curve,
+        config.batch_size,
+        config.trace,
+        config.timestamps,
     )
 
 

@@ -29,6 +29,7 @@ class Batch:
 
     streams: Mapping[str, Stream]
     rows: tuple[int, ...]  # each row's number in its data set or request, which seeds its noise
+    terms: tuple[tuple[str, ...], ...] = ()  # each row's words to favour, if any row has some
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -37,7 +38,9 @@ class Batch:
         return self.streams[name]
 
     def map(self, convert: Callable[[Array], Array]) -> Batch:
-        return Batch({name: stream.map(convert) for name, stream in self.streams.items()}, self.rows)
+        return Batch(
+            {name: stream.map(convert) for name, stream in self.streams.items()}, self.rows, self.terms
+        )
 
 
 @dataclass(frozen=True, slots=True)

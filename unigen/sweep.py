@@ -12,6 +12,7 @@ from unigen.config import Options, as_list, build, field_names, nest, without
 from unigen.console import note
 from unigen.errors import UserError, unknown_name
 from unigen.generator import Generator
+from unigen.hub import locate
 from unigen.loading import LoadConfig, choose_decoder, fitting_decoders, load_generator
 
 VARIED = ("engine", "precision", "batch_size")
@@ -47,7 +48,7 @@ def variants(folders: Sequence[str], options: Mapping[str, Any]) -> list[Variant
     """Every combination, checked. A decoder, or an option of one, applies wherever it fits."""
     options = nest(options.items())
     asked = options.get("decoder", {})
-    checkpoints = {folder: Checkpoint(Path(folder)) for folder in folders}
+    checkpoints = {folder: Checkpoint(locate(folder)) for folder in folders}
     pairs = list(_decoders(checkpoints, _choices("decoder", asked["name"]) if "name" in asked else []))
     known = {key for _, name in pairs for key in field_names(plugins.find("decoder", name).Config)}
     for key in sorted(asked.keys() - {"name", *known}):

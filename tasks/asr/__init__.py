@@ -1,6 +1,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
+
+from msgspec import Meta
 
 from unigen.codecs.audio import AudioCodec
 from unigen.codecs.base import Codec
@@ -24,13 +26,22 @@ class SpeechTask(Task):
     class Config(TextTask.Config):
         max_seconds: Positive = 60.0
         """Longer recordings are left out of training, and decoded in windows."""
+        window_seconds: Annotated[float, Meta(ge=1, le=1e9)] = 20.0
+        """The longest of those windows."""
         vocabulary: Literal["learnt", "borrowed"] = "learnt"
         """Subwords learnt from the data, or the symbols that came with imported weights."""
+
+    adjustable: ClassVar[tuple[str, ...]] = ("window_seconds",)
+
+    in_order: ClassVar[bool] = False
+    """The text's words follow the audio, so that each has a time."""
 
     def codecs(self) -> Mapping[str, Codec]:
         size, limit = self.config.vocabulary_size, self.config.max_tokens
         return {
-            "source": AudioCodec(SAMPLE_RATE, self.config.max_seconds),
+            "source": AudioCodec(
+                SAMPLE_RATE, self.config.max_seconds, self.config.window_seconds, in_order=self.in_order
+            ),
             "target": TextCodec(size, limit) if self.config.vocabulary == "learnt" else SymbolCodec(limit),
         }
 
@@ -47,6 +58,7 @@ class SpeechRecognition(SpeechTask):
     }
     main_metric = "wer"
     lower_is_better = True
+    in_order = True
 
     def metrics(self) -> Sequence[Metric]:
         return [WordErrorRate(), CharacterErrorRate(), RepeatedWords(), EmptyOutputs()]

@@ -17,6 +17,7 @@ from unigen.engines.processor import processor_name, usable_cores
 from unigen.errors import UserError, unknown_name
 from unigen.evaluation import Row
 from unigen.generator import Generator
+from unigen.hub import locate
 from unigen.plotting import plot
 from unigen.storage import require_unused, write_text
 from unigen.sweep import Variant, items_of, load_variants, variants
@@ -57,7 +58,7 @@ def bench(arguments: Sequence[str]) -> None:
     if config.out:
         require_unused(Path(config.out))
     wanted = variants(folders, loading)
-    task = Checkpoint(Path(folders[0])).task
+    task = Checkpoint(locate(folders[0])).task
     metric = config.metric or task.main_metric
     if config.out and config.scored:
         for folder in folders:
@@ -129,7 +130,7 @@ def _references(config: BenchConfig, count: int) -> list[Sequence[str]]:
 
 
 def _require_metric(folder: str, metric: str) -> None:
-    task = Checkpoint(Path(folder)).task
+    task = Checkpoint(locate(folder)).task
     if metric != task.main_metric:
         scores = task.score(["a"], [["a"]], ["a"])
         if metric not in (known := [name for name, score in scores.items() if not isinstance(score, str)]):

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from unigen.checkpoint import CARD, ENGINES, WEIGHTS, Checkpoint
 from unigen.cli.arguments import parse
 from unigen.config import as_options, build
+from unigen.hub import locate
 from unigen.loading import choose_decoder, load_generator
 from unigen.storage import require_unused
 
@@ -26,7 +27,7 @@ class ExportConfig:
 
 def export(arguments: Sequence[str]) -> None:
     config = build(ExportConfig, parse(arguments))
-    source, out = Checkpoint(Path(config.checkpoint)), Path(config.out).resolve()
+    source, out = Checkpoint(locate(config.checkpoint)), Path(config.out).resolve()
     require_unused(out)
     name, decoder = choose_decoder(source, config.decoder)
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -41,6 +42,8 @@ def export(arguments: Sequence[str]) -> None:
         if (source.folder / ENGINES).exists():  # builds that still fit are reused
             shutil.copytree(source.folder / ENGINES, draft / ENGINES)
         for precision in {"auto", config.precision}:
-            load_generator(draft, {"precision": precision})
+            generator = load_generator(draft, {"precision": precision})
+            if generator.times_words:  # long recordings may need a stage of their own
+                generator.timed()
         draft.replace(out)
     print(config.out)

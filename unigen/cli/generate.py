@@ -3,22 +3,24 @@
 import json
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TextIO
 
 from unigen.cli.arguments import parse_with_loading
 from unigen.cli.control_tables import split_terms
-from unigen.cli.inputs import read_inputs, with_drafts
+from unigen.cli.destinations import destination
+from unigen.cli.inputs import read_inputs, recording_of, require_input, with_drafts
+from unigen.cli.progress import report
+from unigen.cli.subtitling import destinations, write_subtitles
 from unigen.config import Options
 from unigen.console import note
 from unigen.controls import require
 from unigen.errors import UserError
-from unigen.generator import Output
+from unigen.generator import Generator
 from unigen.loading import load_generator
-from unigen.storage import replacing
+from unigen.outputs import Output, Part, whole
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -27,11 +29,11 @@ class GenerateConfig:
     input: str
     output: str | None = None
     terms: str = ""
-    """Words or phrases that every output must have."""
+    """Words or phrases that an editing model must write, or that a CTC beam favours."""
     draft: str | None = None
     """A file with a line to start from for each input."""
     overwrite: bool = False
-    format: Literal["text", "jsonl"] = "text"
+    format: Literal["text", "jsonl", "srt", "vtt"] = "text"
 
 
 def generate(arguments: Sequence[str]) -> int:
@@ -40,58 +42,73 @@ def generate(arguments: Sequence[str]) -> int:
         raise UserError(
             f"terms= takes words, not a file; if that name is the term, write terms=[{config.terms}]"
         )
-    terms, refused = split_terms(config.terms), 0
-    with _destination(config) as destination:
-        generator = load_generator(config.checkpoint, loading)
-        inputs: Iterable[tuple[str, Any]] = read_inputs(config.input, generator)
-        if config.draft:
-            require(generator.decoder, ["draft"])
-            inputs = with_drafts(inputs, config.input, config.draft)
-        waiting: deque[tuple[str, Any]] = deque()
-
-        def items() -> Iterator[Any]:
-            for origin, item in inputs:
-                waiting.append((origin, item))
-                yield item
-
-        typed = config.input == "-" and sys.stdin.isatty()
-        for output in generator.stream(generator.requests(items()), terms=terms, at_once=typed):
-            origin, item = waiting.popleft()
-            if output.error:
-                refused += 1
-                note(f"error: {origin}: {output.error.removeprefix(f'{origin}: ')}")
-            if output.unfinished:
-                note(f"{origin}: the model had not finished when the output reached its length limit")
-            if config.format == "jsonl":
-                print(json.dumps(_row(output, item), ensure_ascii=False), file=destination)
-            else:
-                for number, canvas in enumerate(output.trace, start=1):
-                    note(f"{origin} pass {number}: {canvas}")
-                print(output.text.replace("\r", " ").replace("\n", " "), file=destination)
+    require_input(config.input)  # before any download
+    if config.format == "srt" or config.format == "vtt":
+        generator, inputs = _open(config, loading | {"timestamps": True})
+        listed, overwrite = list(inputs), config.overwrite
+        files = destinations(listed, config.input, config.output, config.format, overwrite=overwrite)
+        parts = generator.parts(
+            generator.requests(item for _, item in listed), terms=split_terms(config.terms)
+        )
+        refused = write_subtitles(
+            parts, [own for own, _ in listed], files, config.format, overwrite=overwrite
+        )
+    else:
+        with destination(config.output, overwrite=config.overwrite) as stream:
+            refused = _write_lines(config, *_open(config, loading), stream)
     if refused:
         note(f"error: refused inputs, whose outputs are empty: {refused}")
     return 2 if refused else 0
 
 
+def _open(config: GenerateConfig, loading: Options) -> tuple[Generator, Iterable[tuple[str, Any]]]:
+    generator = load_generator(config.checkpoint, loading, has_terms=bool(config.terms))
+    if generator.timestamps and config.format == "text":
+        raise UserError("timestamps=true needs format=jsonl, srt or vtt")
+    inputs: Iterable[tuple[str, Any]] = read_inputs(config.input, generator)
+    if config.draft:
+        require(generator.decoder, ["draft"])
+        inputs = with_drafts(inputs, config.input, config.draft)
+    return generator, inputs
+
+
+def _write_lines(
+    config: GenerateConfig, generator: Generator, inputs: Iterable[tuple[str, Any]], stream: TextIO
+) -> int:
+    """A line for each input; return how many were refused."""
+    waiting: deque[tuple[str, Any]] = deque()
+
+    def items() -> Iterator[Any]:
+        for origin, item in inputs:
+            waiting.append((origin, item))
+            yield item
+
+    typed, refused, held = config.input == "-" and sys.stdin.isatty(), 0, list[Part]()
+    hears = generator.task.kinds().get("source") == "audio"
+    shares_screen = stream.isatty() and sys.stderr.isatty()
+    for part in generator.parts(generator.requests(items()), terms=split_terms(config.terms), at_once=typed):
+        origin, item = waiting.popleft() if part.last else waiting[0]
+        refused += report(origin, part, with_text=True)
+        if config.format == "jsonl":
+            held.append(part)
+            if part.last:
+                print(json.dumps(_row(next(whole(held)), item), ensure_ascii=False), file=stream, flush=hears)
+                held.clear()
+            continue
+        for number, canvas in enumerate(part.output.trace, start=1):
+            note(f"{origin} pass {number}: {canvas}")
+        if not (part.seconds and shares_screen):  # where `report` has shown it
+            text = part.output.text.replace("\r", " ").replace("\n", " ")
+            print(text, end="\n" * part.last, file=stream, flush=hears)
+    return refused
+
+
 def _row(output: Output, item: Any) -> Options:
     row = {"output": output.text, "confidence": round(output.confidence, 4), "passes": output.passes}
-    extras = {"trace": output.trace, "unfinished": output.unfinished, "error": output.error}
-    source = item.get("source") if isinstance(item, Mapping) else item
-    path = {"input": str(source)} if isinstance(source, Path) else {}
+    words = [
+        {"word": text, "start": round(start, 3), "end": round(end, 3), "confidence": round(confidence, 4)}
+        for text, start, end, confidence, _ in output.words
+    ]
+    extras = {"words": words, "trace": output.trace, "unfinished": output.unfinished, "error": output.error}
+    path = {"input": str(source)} if (source := recording_of(item)) else {}
     return path | row | {key: value for key, value in extras.items() if value}
-
-
-@contextmanager
-def _destination(config: GenerateConfig) -> Iterator[TextIO]:
-    if config.output in (None, "-"):
-        yield sys.stdout
-        return
-    path = Path(config.output).resolve()
-    if path.exists() and not path.is_file():  # a device or a pipe is written to, not replaced
-        with path.open("w", encoding="utf-8") as file:
-            yield file
-        return
-    if path.exists() and not config.overwrite:
-        raise UserError(f"{config.output} exists; add overwrite=true to replace it")
-    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="\n") as file:
-        yield file

@@ -5,12 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from unigen.cli.control_tables import read_controls
+from unigen.codecs.recordings import Clip
 from unigen.data.files import is_table, read_records
 from unigen.data.lines import display_name, read_lines, scan_lines
 from unigen.errors import UserError
 from unigen.generator import Generator
 
 RECORDINGS = {".wav", ".flac", ".opus", ".ogg", ".oga", ".mp3", ".aif", ".aiff", ".sph", ".m4a", ".aac"}
+
+
+def require_input(name: str) -> None:
+    if name != "-" and not Path(name).exists():
+        raise UserError(f"{name}: no such file; input= takes a path, or - for standard input")
 
 
 def read_inputs(name: str, generator: Generator) -> Iterator[tuple[str, Any]]:
@@ -21,13 +27,12 @@ def read_inputs(name: str, generator: Generator) -> Iterator[tuple[str, Any]]:
     optional: dict[str, tuple[str, ...]] = {"terms": ("term",), "draft": ("drafts",)}
     if "language" in generator.task.columns and "language" in generator.task.adjustable:
         optional["language"] = generator.task.columns["language"]
+    require_input(name)
     if hears and path.is_dir():
         files = sorted(file for file in path.rglob("*") if file.suffix.lower() in RECORDINGS)
         if not files:
             raise UserError(f"{name} holds no recordings")
         yield from ((str(file), file) for file in files)
-    elif name != "-" and not path.exists():
-        raise UserError(f"{name}: no such file; input= takes a path, or - for standard input")
     elif path.suffix.lower() in RECORDINGS:
         if not hears:
             raise UserError(f"{name} is a recording, and this checkpoint reads text")
@@ -46,6 +51,11 @@ def read_inputs(name: str, generator: Generator) -> Iterator[tuple[str, Any]]:
                 f"{display_name(name)}:{number}",
                 path.parent / line if hears and isinstance(line, str) and line.strip() else line,
             )
+
+
+def recording_of(item: Any) -> Path | Clip | None:
+    source = item.get("source") if isinstance(item, Mapping) else item
+    return source if isinstance(source, Path | Clip) else None
 
 
 def with_drafts(inputs: Iterable[tuple[str, Any]], name: str, file: str) -> list[tuple[str, Any]]:

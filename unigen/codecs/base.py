@@ -80,6 +80,11 @@ class TokenCodec(Codec):
     def probe(self, tokens: int) -> NDArray[np.int64]:
         return np.resize(np.setdiff1d(np.arange(self.size), list(self.special))[::-1], tokens)
 
+    def spelling(self, token: int) -> bytes:
+        """The UTF-8 that a token adds to a text, with any space before it."""
+        word = self.encode("a")
+        return bytes(self.decode(np.append(word, token))[len(self.decode(word)) :].encode())
+
     def sketch(self, ids: NDArray[Any]) -> str:
         """An unfinished canvas as text, with its masks showing."""
         runs = np.split(ids, np.flatnonzero(ids == self.mask))

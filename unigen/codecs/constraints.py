@@ -29,7 +29,7 @@ class Controls:
     draft: str = ""
 
 
-def _is_unspaced(character: str) -> bool:
+def is_unspaced(character: str) -> bool:
     return unicodedata.name(character, "").startswith(_UNSPACED_SCRIPTS)
 
 
@@ -40,7 +40,7 @@ def _closes(mark: str) -> bool:
 def _joint(text: str) -> int:
     if not text:
         return GLUED
-    if text[0].isspace() or _is_unspaced(text[0]):
+    if text[0].isspace() or is_unspaced(text[0]):
         return NEW_WORD
     return PUNCTUATION if all(map(_closes, text)) and text[0] not in _INSIDE_WORDS else GLUED
 
@@ -52,8 +52,8 @@ def _whole_words(term: str, text: str) -> Iterator[range]:
         before = text[start - 1] if start else " "
         after = next((mark for mark in text[end:] if not _closes(mark)), " ")
         inside = before == "-" or unicodedata.category(before)[0] in "LMN"
-        opens = not inside or _is_unspaced(before) or _is_unspaced(text[start])
-        if opens and (_joint(after) == NEW_WORD or _is_unspaced(text[end - 1])):
+        opens = not inside or is_unspaced(before) or is_unspaced(text[start])
+        if opens and (_joint(after) == NEW_WORD or is_unspaced(text[end - 1])):
             yield range(start, end)
 
 

@@ -76,5 +76,8 @@ class SymbolCodec(TokenCodec):
             raise UserError(f"the model's vocabulary has no {lacking!r}")
         return np.array([self._ids[symbol] for symbol in symbols], np.int64)
 
+    def spelling(self, token: int) -> bytes:
+        return self._texts[token].encode()
+
     def decode(self, array: NDArray[Any]) -> str:
         return " ".join("".join(map(self._texts.__getitem__, array.tolist())).split())

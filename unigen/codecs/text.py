@@ -119,5 +119,11 @@ class TextCodec(TokenCodec):
             ids += self.pieces.EncodeAsIds(rest)  # its leading space comes back as the dummy prefix
         return ids
 
+    def spelling(self, token: int) -> bytes:
+        piece: str = self.pieces.IdToPiece(token)
+        if self.pieces.IsByte(token):
+            return bytes.fromhex(piece[3:5])  # <0x41>
+        return b"" if token in self.special else piece.replace(SPACE_MARK, " ").encode()
+
     def decode(self, array: NDArray[Any]) -> str:
         return str(self.pieces.DecodeIds(array.tolist()))

@@ -4,13 +4,26 @@ from typing import TYPE_CHECKING
 
 from unigen.decoder import Decoder, Trace
 from unigen.engine import Engine
-from unigen.streams import Batch, Hypotheses, Stream
+from unigen.streams import Array, Batch, Hypotheses, Stream
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from unigen.model import Model
     from unigen.nn.encoder import Memory
+
+
+PATH, PATH_PROBABILITIES = "path", "path_probabilities"
+
+
+class PathKeeper(Decoder):
+    """A search that can also hand over each frame's likeliest symbol, as two more streams."""
+
+    keeps_path = False
+
+    def kept(self, path: Array, probabilities: Array, frames: Array) -> dict[str, Stream]:
+        parts = {PATH: path, PATH_PROBABILITIES: probabilities} if self.keeps_path else {}
+        return {name: Stream(name, values, frames) for name, values in parts.items()}
 
 
 class BestPath:
@@ -22,6 +35,7 @@ class BestPath:
         head = model.heads["ctc"]
         self.canvas: Memory = head(memory)
         path, self._probabilities = best_tokens(head.output(self.canvas.states), exact=exact)
+        self.frames = path, self._probabilities, self.canvas.lengths
         real = self.canvas.visible[:, 0]
         self._written = real & (path != head.codec.blank)
         opens = (real & head.opens(path)).long()
@@ -44,18 +58,18 @@ class BestPath:
 
 def decode(model: Model, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
     path = BestPath(model, model.encode(values, lengths), exact=False)
-    return path.tokens, path.lengths, path.scores
+    return path.tokens, path.lengths, path.scores, *path.frames
 
 
-class GreedyCtc(Decoder):
+class GreedyCtc(PathKeeper):
     """One pass: take each frame's best symbol, merge repeats, drop blanks."""
 
     needs = ("ctc",)
     stages = (decode,)
 
     def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
-        tokens, lengths, scores = engine.run(decode, batch["source"].values, batch["source"].lengths)
+        tokens, lengths, scores, *frames = engine.run(decode, batch["source"].values, batch["source"].lengths)
         target = Stream("tokens", tokens, lengths)
         if trace:
             trace(engine.arange(len(batch)), target)
-        return Hypotheses({"target": target}, scores, engine.full((len(batch),), 1))
+        return Hypotheses({"target": target} | self.kept(*frames), scores, engine.full((len(batch),), 1))

@@ -16,7 +16,6 @@ import numpy as np
 from safetensors import SafetensorError
 
 from unigen.codecs.base import TokenCodec
-from unigen.codecs.text import SPACE_MARK, TextCodec
 from unigen.console import note
 from unigen.data.lines import read_lines
 from unigen.errors import UserError
@@ -65,8 +64,8 @@ class WordModel:
     """N-grams over words. An unfinished word is charged as the commonest word that it may become, and
     the difference is settled when it ends, so that hypotheses compare fairly in the middle of words."""
 
-    def __init__(self, ngrams: Ngrams, codec: TextCodec) -> None:
-        self._ngrams, self._pieces = ngrams, codec.pieces
+    def __init__(self, ngrams: Ngrams, codec: TokenCodec) -> None:
+        self._ngrams, self._spelling = ngrams, codec.spelling
         self._ids = {word: symbol for symbol, word in enumerate(ngrams.words)}
         unigrams = ngrams.log_probabilities[1 : 1 + len(self._ids)]
         self._folded = {ngrams.words[at].casefold(): at for at in unigrams.argsort(kind="stable").tolist()}
@@ -75,15 +74,9 @@ class WordModel:
         self.start: Spelling = (ngrams.follow(NO_HISTORY, self._ids[START])[0], b"", 0.0)
         self.extend = lru_cache(REMEMBERED)(self._extend)
 
-    def _bytes(self, token: int) -> bytes:
-        piece: str = self._pieces.IdToPiece(token)
-        if self._pieces.IsByte(token):
-            return bytes.fromhex(piece[3:5])  # <0x41>
-        return piece.replace(SPACE_MARK, " ").encode()
-
     def _extend(self, state: Spelling, token: int) -> tuple[Spelling, float]:
         history, begun, charged = state
-        *finished, begun = re.split(rb"\s", begun + self._bytes(token))
+        *finished, begun = re.split(rb"\s", begun + self._spelling(token))
         total = -charged
         for word in finished:
             history, score = self._read(history, word.decode(errors="replace"))
@@ -144,14 +137,12 @@ def open_language_model(
 ) -> LanguageModel:
     """An ARPA file's model of words, or one of `order` tokens estimated from a file of sentences."""
     file = find_language_model(path)
-    if not isinstance(codec, TextCodec):
-        raise UserError("a language model scores text, which this task does not write")
     if is_arpa(file):
         if order is not None:
             raise UserError(f"{file} is an ARPA file, which has its own order; leave out lm_order")
         return WordModel(_cached(file, b"", lambda: read_arpa(file)), codec)
     order = order or ORDER
-    settings = bytes(codec.pieces.serialized_model_proto()) + str(order).encode()
+    settings = repr((order, codec.start, *map(codec.spelling, range(codec.size)))).encode()
     return TokenModel(_cached(file, settings, lambda: _estimate(file, codec, order)), codec)
 
 

@@ -1,9 +1,11 @@
 """The CPU engine: stages run as ONNX Runtime graphs on NumPy arrays, without PyTorch."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
+from unigen.decoder import Decoder
 from unigen.engine import Engine, Stage
 
 # A call on a graph and a first input no larger than these is over before a second thread has woken up.
@@ -54,8 +57,11 @@ class Graph:
 class OnnxEngine(Engine):
     xp = np
 
-    def __init__(self, graphs: Mapping[Stage, Graph], description: str, threads: int) -> None:
-        self.graphs = graphs
+    def __init__(
+        self, build: Callable[[Decoder], Mapping[Stage, Path]], description: str, threads: int
+    ) -> None:
+        self._build = build
+        self.graphs: dict[Stage, Graph] = {}
         self.description = description
         self.threads = threads
 
@@ -69,10 +75,20 @@ class OnnxEngine(Engine):
         return array
 
     def map[Job, Result](
-        self, work: Callable[[Engine, Job], Result], jobs: Sequence[Job]
-    ) -> Iterable[Result]:
+        self, work: Callable[[Engine, Job], Result], jobs: Iterable[Job]
+    ) -> Iterator[Result]:
         """With enough jobs, a core for each beats all cores on each: small operators do not split well."""
-        if self.threads == 1 or len(jobs) < self.threads:
-            return super().map(work, jobs)
+        ahead, rest = None if isinstance(jobs, Sequence) else 2 * self.threads, iter(jobs)
+        first = list(islice(rest, self.threads))
+        if self.threads == 1 or len(first) < self.threads:
+            yield from super().map(work, chain(first, rest))
+            return
+        alone = copy(self)
+        alone.threads = 1
         with ThreadPoolExecutor(self.threads) as pool:
-            return list(pool.map(partial(work, OnnxEngine(self.graphs, self.description, threads=1)), jobs))
+            results = pool.map(partial(work, alone), chain(first, rest), buffersize=ahead)
+            yield from results if ahead else list(results)
+
+    def prepare(self, decoder: Decoder) -> None:
+        if not self.graphs.keys() >= set(decoder.stages):
+            self.graphs |= {stage: Graph(path) for stage, path in self._build(decoder).items()}

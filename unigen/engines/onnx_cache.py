@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from unigen.checkpoint import ENGINES, WEIGHTS, Checkpoint
 from unigen.console import note
 from unigen.decoder import Decoder
 from unigen.engine import Stage
-from unigen.engines.onnx import Graph, OnnxEngine
+from unigen.engines.onnx import OnnxEngine
 from unigen.engines.processor import int8_weight_bits
 from unigen.storage import write_text
 
@@ -43,6 +44,12 @@ def _is_built(graph: Path) -> bool:
 
 
 def open_onnx_engine(checkpoint: Checkpoint, decoder: Decoder, *, int8: bool, threads: int) -> OnnxEngine:
+    engine = OnnxEngine(partial(_built, checkpoint, int8), f"onnx {'int8' if int8 else 'fp32'}", threads)
+    engine.prepare(decoder)
+    return engine
+
+
+def _built(checkpoint: Checkpoint, int8: bool, decoder: Decoder) -> dict[Stage, Path]:
     bits = int8_weight_bits() if int8 else None
     precision = "int8" if int8 else "fp32"
     package = Path(__file__).parents[1]
@@ -68,6 +75,4 @@ def open_onnx_engine(checkpoint: Checkpoint, decoder: Decoder, *, int8: bool, th
         record = json.dumps(_plugin_code(plugins))
         for graph in missing.values():
             write_text(graph.with_suffix(".json"), record)
-    return OnnxEngine(
-        {stage: Graph(path) for stage, path in graphs(root).items()}, f"onnx {precision}", threads
-    )
+    return graphs(root)

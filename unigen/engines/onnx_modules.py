@@ -49,7 +49,7 @@ class Int8Product(nn.Module):
         weight = linear.weight.detach()  # (outputs, inputs)
         largest = weight.abs().amax(dim=1)
         if bits < 8:  # two neighbours' products are summed in 16 bits, so the two together must fit in 7
-            pairs = F.pad(weight, (0, weight.shape[1] % 2)).unflatten(1, (-1, 2))
+            pairs = F.pad(weight, (0, weight.shape[1] % 2)).reshape(len(weight), -1, 2)
             largest = largest.maximum((pairs[..., 0] + pairs[..., 1]).abs().amax(dim=1))
         steps = largest.clamp(min=1e-8) / 127
         self.weight = nn.Buffer((weight / steps[:, None]).round().to(torch.int8).T.contiguous())

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
+from unigen.nn.backbone import Backbone
+
 THINNEST = 16  # a matrix with a shorter side is a few vectors, which AdamW suits better
 MOMENTUM = 0.95
 ADAM_BETAS = (0.9, 0.98)
@@ -44,7 +46,9 @@ class MuonAdamW(torch.optim.Optimizer):
 
     def __init__(self, groups: list[dict[str, Any]], rate: float) -> None:
         # `fused` makes `load_state_dict` put the step counts on the parameters' device.
-        super().__init__(groups, {"lr": rate, "weight_decay": 0.0, "muon": False, "fused": True})
+        super().__init__(
+            groups, {"lr": rate, "weight_decay": 0.0, "muon": False, "share": 1.0, "fused": True}
+        )
 
     @overload
     def step(self, closure: None = None) -> None: ...
@@ -56,7 +60,8 @@ class MuonAdamW(torch.optim.Optimizer):
             grads = {weight: weight.grad for weight in group["params"] if weight.grad is not None}
             if grads:
                 with torch.no_grad():
-                    (self._muon if group["muon"] else self._adamw)(grads, group["lr"], group["weight_decay"])
+                    update = self._muon if group["muon"] else self._adamw
+                    update(grads, group["share"] * group["lr"], group["weight_decay"])
         return loss
 
     def _muon(self, grads: dict[Tensor, Tensor], rate: float, decay: float) -> None:
@@ -110,7 +115,9 @@ def build_optimizer(model: nn.Module, *, rate: float, weight_decay: float) -> to
     linear = {part.weight for part in model.modules() if isinstance(part, nn.Linear)}
     embeddings = {part.weight for part in model.modules() if isinstance(part, nn.Embedding)}
     hidden = {weight for weight in linear - embeddings if min(weight.shape) >= THINNEST}
-    trained = [weight for weight in model.parameters() if weight.requires_grad]
+    backbones = [part for part in model.modules() if isinstance(part, Backbone) and part.rate_share != 1]
+    borrowed = {weight for part in backbones for weight in part.parameters()}
+    trained = [weight for weight in model.parameters() if weight.requires_grad and weight not in borrowed]
     rest = [weight for weight in trained if weight not in hidden]
     groups: list[dict[str, Any]] = [
         {
@@ -120,5 +127,12 @@ def build_optimizer(model: nn.Module, *, rate: float, weight_decay: float) -> to
         },
         {"params": [weight for weight in rest if weight.ndim > 1], "weight_decay": weight_decay},
         {"params": [weight for weight in rest if weight.ndim <= 1]},
+        *(  # weights that AdamW trained go on with it, gently
+            {
+                "params": [weight for weight in part.parameters() if weight.requires_grad],
+                "share": part.rate_share,
+            }
+            for part in backbones
+        ),
     ]
     return MuonAdamW([group for group in groups if group["params"]], rate)

@@ -10,6 +10,7 @@ from unigen.config import Options, as_list, build, merge, read_yaml, without
 from unigen.console import note
 from unigen.data.splits import DataConfig, inherited_reading, redirected
 from unigen.errors import UserError, unknown_name
+from unigen.hub import anchor
 from unigen.training.config import BUDGET, RECIPE, RunConfig
 
 SPLITS = ("train", "valid", "test")
@@ -41,7 +42,7 @@ def anchored(options: Options, folder: Path) -> Options:
         }
 
     def checkpoint(name: str) -> str:
-        return name if name.startswith(RECIPE) else str((folder / name).resolve())
+        return name if name.startswith(RECIPE) else anchor(name, folder)
 
     paths = files(given, DATA_FILES) | ({"root": str((folder / given.root).resolve())} if given.root else {})
     others = files(config, ("extra_sources", "extra_targets"))
@@ -80,8 +81,10 @@ def resolve(user: Options, start: Options) -> Options:
         inherited = {key: start[key] for key in ("task", "model", "decoder")}
         if not user.get("init") and not _name(user, "model"):  # a student need not be its teacher's kind
             inherited = {"task": inherited["task"], "model": without(inherited["model"], "name", "heads")}
-        size = inherited["task"].get("vocabulary_size")
-        if str(user.get("task", {}).get("vocabulary_size", size)) != str(size):
+        size, asked = inherited["task"].get("vocabulary_size"), user.get("task", {})
+        if not relearns_vocabulary(inherited["task"], asked) and str(
+            asked.get("vocabulary_size", size)
+        ) != str(size):
             raise UserError("task.vocabulary_size cannot apply: the vocabulary comes with init= or teacher=")
         data, fine_tuning = user.get("data", {}), False
         if not ({"name", "train"} & data.keys()):
@@ -127,6 +130,11 @@ def resolve(user: Options, start: Options) -> Options:
     if not ({"name", "train"} & options.get("data", {}).keys()):
         raise UserError(f"the task {task!r} has no demo corpus; give data.train=FILE")
     return options
+
+
+def relearns_vocabulary(start: Options, task: Options) -> bool:
+    """Whether a run gives up the borrowed vocabulary of the one that it begins from."""
+    return start.get("vocabulary") == "borrowed" and task.get("vocabulary") == "learnt"
 
 
 def _unfitted(name: str, head: Options) -> Options:

@@ -11,6 +11,7 @@ from unigen.config import Options, as_options, build, field_names, nest, without
 from unigen.data.directions import Direction
 from unigen.data.splits import Splits, data_config
 from unigen.errors import UserError
+from unigen.hub import locate
 from unigen.loading import create_decoder
 from unigen.model import Model, misfit
 from unigen.task import Task
@@ -22,6 +23,9 @@ from unigen.training.suitability import check_options, check_teachers
 
 PER_COMMAND = ("out", "resume", "config", "dry_run", "device", "threads")
 """Options that say how to run this time, and are not stored."""
+
+OWN_ENCODER = {"width", "encoder", "encoder_layers", "augmentation"}
+"""The model's options that a backbone settles."""
 
 MAY_CHANGE = (
     "train.max_",
@@ -61,7 +65,7 @@ def plan_run(command: Options) -> Plan:
     if start and start.startswith(RECIPE):
         inherited = plan_run(_earlier_command(role, user, own)).options
     else:
-        inherited = Checkpoint(Path(start)).options if start else {}
+        inherited = Checkpoint(locate(start)).options if start else {}
     plan = _checked(resolve(user, inherited), own)
     check_teachers(plan.config, plan.task)
     for earlier in plan.earlier.values():
@@ -122,6 +126,8 @@ def _checked(options: Options, own: Options) -> Plan:
         if "augmentation" in config.model:
             raise UserError("model.augmentation applies only to a task whose source is audio")
         del stored["model"]["augmentation"]
+    if model.backbone and (unused := sorted(own.get("model", {}).keys() & OWN_ENCODER)):
+        raise UserError(f"model.{unused[0]} cannot apply: the encoder is {model.backbone['name']}'s")
     splits = Splits(config.data, task.columns)
     if splits.corpus and plugins.create("task", {"name": splits.corpus.task}).kinds() != task.kinds():
         raise UserError(f"the corpus {config.data['name']!r} is for the task {splits.corpus.task!r}")

@@ -17,6 +17,7 @@ from unigen.engines.processor import usable_cores
 from unigen.errors import UserError
 from unigen.evaluation import Row
 from unigen.generator import Generator
+from unigen.hub import locate
 from unigen.loading import create_decoder, load_generator
 from unigen.model import Model
 from unigen.nn.weights import borrow_weights
@@ -24,6 +25,7 @@ from unigen.storage import write_text
 from unigen.training import complexity
 from unigen.training.config import RECIPE
 from unigen.training.folder import EARLIER, PLAN, WORK, claimed, unused_folder
+from unigen.training.options import relearns_vocabulary
 from unigen.training.plan import Plan, plan_run
 from unigen.training.preparation import (
     check_inputs,
@@ -71,7 +73,7 @@ class Run:
         name = config.recipe or f"{config.task['name']}-{plan.model.name}"
         self.folder = Path(config.out) if config.out else unused_folder(name)
         self.helpers = {
-            role: self.folder / role if reference.startswith(RECIPE) else Path(reference)
+            role: self.folder / role if reference.startswith(RECIPE) else locate(reference)
             for role, reference in config.helpers.items()
         }
         self.teachers = {role: path for role, path in self.helpers.items() if role.startswith("teacher")}
@@ -111,6 +113,8 @@ class Run:
 
         begun = (folder / CONFIG).exists()
         origin = folder if begun else self.start
+        if origin and relearns_vocabulary(Checkpoint(origin).options["task"], config.task):
+            origin = None
         codecs = Checkpoint(origin).load_codecs(plan.task) if origin else fit_codecs(plan.task, rows)
         check_inputs(valid, plan.task, codecs)
         rows = self._taught(rows, teaching)
@@ -161,4 +165,4 @@ class Run:
             share = borrow_weights(model, Checkpoint(self.start).weights())
             if self.config.init and not share:
                 raise UserError(f"no weight of {self.start} has a shape that this model can use")
-            note(f"{share:.0%} of the weights start from {self.start}.")
+            note(f"{share:.0%} of the weights start from {self.config.init or self.start}.")

@@ -1,0 +1,122 @@
+"""Reading a recording, whole or a window at a time."""
+
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unigen.errors import UserError
+
+MOST_CHANNELS = 64
+OVERSHOOT = 0.5  # seconds by which a clip may end after its recording, as Kaldi allows
+PAUSE = 0.4  # seconds over which a cut should be quiet: longer than a stop inside a word
+
+
+@dataclass(frozen=True, slots=True)
+class Clip:
+    """A stretch of a recording, in seconds. Only that stretch is read."""
+
+    path: Path
+    start: float = 0.0
+    end: float | None = None
+
+    def __str__(self) -> str:
+        return f"{self.path}#t={self.start:g},{'' if self.end is None else f'{self.end:g}'}".rstrip(",")
+
+
+class Reader(NamedTuple):
+    rate: int
+    frames: int
+    read: Callable[[int], NDArray[np.float32]]  # the next frames (time[, channels]); fewer at the end
+
+
+class Window(NamedTuple):
+    samples: tuple[NDArray[np.float32], int]
+    start: float  # seconds, like the rest
+    own_start: float  # what lies before this, or after `own_end`, is context
+    own_end: float
+    duration: float  # of the whole recording
+
+
+def _from_array(samples: Any, rate: int) -> Reader:
+    samples, place = np.asarray(samples), 0
+    if samples.ndim not in (1, 2) or samples.shape[1:] > (MOST_CHANNELS,) or rate <= 0:
+        raise UserError(f"expected (time[, channels]) samples and a rate; found {samples.shape} at {rate} Hz")
+
+    def read(count: int) -> NDArray[np.float32]:
+        nonlocal place
+        place += count
+        return np.asarray(samples[place - count : place], np.float32)
+
+    return Reader(rate, len(samples), read)
+
+
+def _from_file(file: Any, start: float, end: float | None, name: object) -> Reader:
+    rate = file.samplerate
+    first, last = round(start * rate), file.frames if end is None else round(end * rate)
+    if not 0 <= first <= min(last, file.frames) or last > file.frames + OVERSHOOT * rate:
+        raise UserError(f"{name} lasts {file.frames / rate:.2f} s, so has no {start:g} to {end} s")
+    if first:
+        file.seek(first)
+    file.seekable = lambda: (
+        False
+    )  # or soundfile seeks after each read, which garbles the next frames of an MP3
+    return Reader(rate, min(last, file.frames) - first, lambda count: file.read(count, dtype="float32"))
+
+
+@contextmanager
+def opened(value: Any) -> Iterator[Reader]:
+    """Open a path, a `Clip`, a file's bytes, or `(samples, rate)`, without decoding it."""
+    if isinstance(value, tuple):
+        yield _from_array(*value)
+        return
+    import soundfile
+
+    value, *stretch = (value.path, value.start, value.end) if isinstance(value, Clip) else (value, 0.0, None)
+    if not isinstance(value, str | bytes | PathLike):
+        raise UserError(f"expected a recording's path or (samples, rate), not {type(value).__name__}")
+    name = "the recording" if isinstance(value, bytes) else value
+    try:
+        source = io.BytesIO(value) if isinstance(value, bytes) else Path(value).open("rb")  # noqa: SIM115
+        # Given a descriptor, libsndfile reads without calling back into Python.
+        handle = source if isinstance(source, io.BytesIO) else source.fileno()
+        with source, soundfile.SoundFile(handle, closefd=False) as file:
+            yield _from_file(file, *stretch, name)  # type: ignore[call-arg, arg-type]
+    except soundfile.LibsndfileError as error:
+        reason = f"{error.error_string} WAV, FLAC, MP3, Ogg and Opus files open."
+        raise UserError(f"cannot read {name} as audio: {reason}") from None
+    except (OSError, ValueError) as error:
+        raise UserError(f"cannot read {name}: {getattr(error, 'strerror', error)}") from None
+
+
+def _quietest(samples: NDArray[np.float32], first: int, last: int, span: int) -> int:
+    """The middle of the quietest `span` frames from `first` to `last`."""
+    stretch = samples[first:last].reshape(last - first, -1)
+    energy = np.einsum("tc,tc->t", stretch, stretch).cumsum(dtype=np.float64)
+    return first + int((energy[span:] - energy[:-span]).argmin()) + span // 2
+
+
+def windows(value: Any, seconds: float, context: float) -> Iterator[Window]:
+    """Windows of at most `seconds`, which meet at pauses and each reach `context` past them."""
+    with opened(value) as (rate, frames, read):
+        size = max(16, int(seconds * rate))
+        reach, span = min(round(context * rate), size // 8), max(1, min(round(PAUSE * rate), size // 8))
+        held, start, own_start = read(min(size, frames)), 0, 0
+        while len(held) == size and start + size < frames:
+            cut = _quietest(held, size // 2, size - reach, span)
+            times = (start, own_start, start + cut, frames)
+            yield Window((held[: cut + reach], rate), *(time / rate for time in times))
+            more = read(min(cut - reach, frames - start - size))
+            held, own_start, start = (
+                np.concatenate([held[cut - reach :], more]),
+                start + cut,
+                start + cut - reach,
+            )
+        end = start + len(held)
+        yield Window((held, rate), start / rate, own_start / rate, end / rate, end / rate)

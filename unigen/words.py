@@ -1,0 +1,60 @@
+"""Words with their times, from the tokens that spell them."""
+
+from codecs import getincrementaldecoder
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from unigen.codecs.base import TokenCodec
+from unigen.codecs.constraints import is_unspaced
+
+
+class Word(NamedTuple):
+    text: str
+    start: float  # seconds
+    end: float
+    confidence: float  # the least probability that the CTC head gave any of its tokens
+    spaced: bool = True  # a space comes before it; in scripts without spaces each character is a word
+
+
+def words_of(codec: TokenCodec, tokens: NDArray[Any], spans: NDArray[Any]) -> list[Word]:
+    """`spans` (tokens, 3) has each token's start, end and confidence."""
+    decoder, words, before = getincrementaldecoder("utf-8")("replace"), list[Word](), ""
+    for token, (start, end, confidence) in zip(tokens.tolist(), spans.tolist(), strict=True):
+        for letter in decoder.decode(codec.spelling(token)):
+            if letter.isspace():
+                pass
+            elif not before.strip() or (letter.isalnum() and (is_unspaced(letter) or is_unspaced(before))):
+                spaced = before.isspace() if words else not is_unspaced(letter)
+                if words and words[-1].end > start:  # one token spells parts of both
+                    words[-1] = words[-1]._replace(end=(start := (max(start, words[-1].start) + end) / 2))
+                words.append(Word(letter, start, end, confidence, spaced))
+            else:
+                last = words[-1]
+                words[-1] = last._replace(
+                    text=last.text + letter, end=end, confidence=min(last.confidence, confidence)
+                )
+            before = letter
+    return words
+
+
+def spell(words: Iterable[Word]) -> str:
+    """The words as text, with any space before the first."""
+    return "".join(" " * word.spaced + word.text for word in words)
+
+
+class Seam:
+    """Chooses each word once from windows that overlap, though each times it a little differently."""
+
+    def __init__(self) -> None:
+        self.reached = 0.0  # the end of the last word taken
+
+    def take(self, words: Sequence[Word], start: float, own_start: float, own_end: float) -> list[Word]:
+        """A window's own words, timed from the recording's start. It hears badly at its very edge."""
+        taken, earliest = [], max(self.reached, (start + own_start) / 2)
+        for word in words:
+            if earliest <= start + (word.start + word.end) / 2 <= own_end:
+                taken.append(word._replace(start=max(start + word.start, self.reached), end=start + word.end))
+                self.reached = taken[-1].end
+        return taken
