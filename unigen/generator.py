@@ -26,7 +26,7 @@ from unigen.words import Seam, spell, words_of
 ACCELERATOR_BATCHES = 32  # times the size that suits a CPU core
 WINDOW_TOKENS = 100_000  # read ahead this far to sort by length; it bounds the memory for any input
 AUDIO_BATCHES = 16  # recordings are read only this far ahead, so that text comes soon
-CONTEXT = 1.0  # seconds that a window reaches into its neighbours
+CONTEXT = 0.5  # seconds that a window reaches into its neighbours
 
 
 class _Row(NamedTuple):

@@ -26,7 +26,7 @@ class SpeechTask(Task):
     class Config(TextTask.Config):
         max_seconds: Positive = 60.0
         """Longer recordings are left out of training, and decoded in windows."""
-        window_seconds: Annotated[float, Meta(ge=1, le=1e9)] = 20.0
+        window_seconds: Annotated[float, Meta(ge=1, le=1e9)] = 12.0
         """The longest of those windows."""
         vocabulary: Literal["learnt", "borrowed"] = "learnt"
         """Subwords learnt from the data, or the symbols that came with imported weights."""

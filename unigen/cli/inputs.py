@@ -11,7 +11,24 @@ from unigen.data.lines import display_name, read_lines, scan_lines
 from unigen.errors import UserError
 from unigen.generator import Generator
 
-RECORDINGS = {".wav", ".flac", ".opus", ".ogg", ".oga", ".mp3", ".aif", ".aiff", ".sph", ".m4a", ".aac"}
+RECORDINGS = {
+    ".wav",
+    ".flac",
+    ".opus",
+    ".ogg",
+    ".oga",
+    ".mp3",
+    ".aif",
+    ".aiff",
+    ".sph",
+    ".m4a",
+    ".aac",
+    ".m4b",
+    ".mp4",
+    ".mov",
+    ".mkv",
+    ".webm",
+}
 
 
 def require_input(name: str) -> None:

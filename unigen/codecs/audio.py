@@ -44,10 +44,10 @@ class AudioCodec(Codec):
         if isinstance(value, str) and not value.strip():
             return np.zeros(0, np.float32)
         with opened(value) as (rate, frames, read):
-            if frames > self.max_seconds * rate:
+            most = int(self.max_seconds * rate)
+            if frames > most or len(samples := read(most + 1)) > most:
                 limit = f"task.max_seconds={self.max_seconds:g}"
                 raise RowTooLong(f"the recording lasts {frames / rate:.1f} s, more than {limit}; split it")
-            samples = read(frames)
         if samples.ndim == 2:
             samples = _mono(samples)
         peak = np.abs(samples).max(initial=0)

@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 
 from unigen.errors import UserError
 
+PLAIN = (b"RIF", b"RF64", b"riff", b"fLaC", b"OggS", b"FORM", b"NIST", b"caff", b".snd")
+"""How the files begin that libsndfile reads: WAV, FLAC, Ogg, AIFF, SPHERE, CAF and AU."""
+
 MOST_CHANNELS = 64
 OVERSHOOT = 0.5  # seconds by which a clip may end after its recording, as Kaldi allows
 PAUSE = 0.4  # seconds over which a cut should be quiet: longer than a stop inside a word
@@ -32,7 +35,7 @@ class Clip:
 
 class Reader(NamedTuple):
     rate: int
-    frames: int
+    frames: int  # may be a little off for a compressed file
     read: Callable[[int], NDArray[np.float32]]  # the next frames (time[, channels]); fewer at the end
 
 
@@ -57,17 +60,22 @@ def _from_array(samples: Any, rate: int) -> Reader:
     return Reader(rate, len(samples), read)
 
 
-def _from_file(file: Any, start: float, end: float | None, name: object) -> Reader:
-    rate = file.samplerate
+def _from_file(file: Any, clip: Clip, name: object) -> Reader:
+    rate, start, end = file.samplerate, clip.start, clip.end
     first, last = round(start * rate), file.frames if end is None else round(end * rate)
     if not 0 <= first <= min(last, file.frames) or last > file.frames + OVERSHOOT * rate:
         raise UserError(f"{name} lasts {file.frames / rate:.2f} s, so has no {start:g} to {end} s")
     if first:
         file.seek(first)
-    file.seekable = lambda: (
-        False
-    )  # or soundfile seeks after each read, which garbles the next frames of an MP3
-    return Reader(rate, min(last, file.frames) - first, lambda count: file.read(count, dtype="float32"))
+    frames = left = min(last, file.frames) - first
+
+    def read(count: int) -> NDArray[np.float32]:
+        nonlocal left
+        samples: NDArray[np.float32] = file.read(min(count, left), dtype="float32")
+        left -= len(samples)
+        return samples
+
+    return Reader(rate, frames, read)
 
 
 @contextmanager
@@ -78,21 +86,31 @@ def opened(value: Any) -> Iterator[Reader]:
         return
     import soundfile
 
-    value, *stretch = (value.path, value.start, value.end) if isinstance(value, Clip) else (value, 0.0, None)
+    clip = value if isinstance(value, Clip) else None
+    value = clip.path if clip else value
     if not isinstance(value, str | bytes | PathLike):
         raise UserError(f"expected a recording's path or (samples, rate), not {type(value).__name__}")
     name = "the recording" if isinstance(value, bytes) else value
     try:
-        source = io.BytesIO(value) if isinstance(value, bytes) else Path(value).open("rb")  # noqa: SIM115
-        # Given a descriptor, libsndfile reads without calling back into Python.
-        handle = source if isinstance(source, io.BytesIO) else source.fileno()
-        with source, soundfile.SoundFile(handle, closefd=False) as file:
-            yield _from_file(file, *stretch, name)  # type: ignore[call-arg, arg-type]
+        with io.BytesIO(value) if isinstance(value, bytes) else Path(value).open("rb", buffering=0) as source:
+            opening, _ = source.read(4), source.seek(0)
+            if opening.startswith(PLAIN) or not opening or clip:  # only libsndfile seeks to the sample
+                # Given a descriptor, it reads without calling back into Python.
+                with soundfile.SoundFile(
+                    source if isinstance(value, bytes) else source.fileno(), closefd=False
+                ) as file:
+                    yield _from_file(file, clip or Clip(Path()), name)
+            else:
+                from unigen.codecs.compressed import decoding
+
+                with decoding(source) as parts:
+                    yield Reader(*parts)
     except soundfile.LibsndfileError as error:
-        reason = f"{error.error_string} WAV, FLAC, MP3, Ogg and Opus files open."
-        raise UserError(f"cannot read {name} as audio: {reason}") from None
-    except (OSError, ValueError) as error:
-        raise UserError(f"cannot read {name}: {getattr(error, 'strerror', error)}") from None
+        raise UserError(f"cannot read {name} as audio: {error.error_string}") from None
+    except ValueError as error:
+        raise UserError(f"cannot read {name} as audio: {error}") from None
+    except OSError as error:
+        raise UserError(f"cannot read {name}: {error.strerror or error}") from None
 
 
 def _quietest(samples: NDArray[np.float32], first: int, last: int, span: int) -> int:
@@ -107,16 +125,12 @@ def windows(value: Any, seconds: float, context: float) -> Iterator[Window]:
     with opened(value) as (rate, frames, read):
         size = max(16, int(seconds * rate))
         reach, span = min(round(context * rate), size // 8), max(1, min(round(PAUSE * rate), size // 8))
-        held, start, own_start = read(min(size, frames)), 0, 0
-        while len(held) == size and start + size < frames:
+        held, start, own_start = read(size + 1), 0, 0  # a frame more shows whether the recording goes on
+        while len(held) > size:
             cut = _quietest(held, size // 2, size - reach, span)
-            times = (start, own_start, start + cut, frames)
+            times = (start, own_start, start + cut, max(frames, start + len(held)))
             yield Window((held[: cut + reach], rate), *(time / rate for time in times))
-            more = read(min(cut - reach, frames - start - size))
-            held, own_start, start = (
-                np.concatenate([held[cut - reach :], more]),
-                start + cut,
-                start + cut - reach,
-            )
+            held = np.concatenate([held[cut - reach :], read(cut - reach)])
+            own_start, start = start + cut, start + cut - reach
         end = start + len(held)
         yield Window((held, rate), start / rate, own_start / rate, end / rate, end / rate)

@@ -73,7 +73,9 @@ class SymbolCodec(TokenCodec):
         if len(symbols) > self.max_tokens:
             raise RowTooLong(f"the text has more than task.max_tokens={self.max_tokens} tokens; split it")
         if lacking := next((symbol for symbol in symbols if symbol not in self._ids), None):
-            raise UserError(f"the model's vocabulary has no {lacking!r}")
+            raise UserError(
+                f"the model's vocabulary has no {lacking!r}; task.vocabulary=learnt trains a new one"
+            )
         return np.array([self._ids[symbol] for symbol in symbols], np.int64)
 
     def spelling(self, token: int) -> bytes:

@@ -19,6 +19,7 @@ from unigen.engines.processor import int8_weight_bits
 from unigen.storage import write_text
 
 GRAPH_CODE = ("nn/*.py", "models/*.py", "decoders/*.py", "engines/onnx_*.py", "model.py")
+NOT_PLUGINS = ("unigen", "torch", "transformers", "__main__")
 
 
 def _digest(paths: Iterable[Path], settings: object = None) -> str:
@@ -71,7 +72,7 @@ def _built(checkpoint: Checkpoint, int8: bool, decoder: Decoder) -> dict[Stage, 
         from unigen.engines.onnx_export import export_stages
 
         modules = export_stages(checkpoint, decoder, missing, bits)
-        plugins = (name for name in modules if name.partition(".")[0] not in ("unigen", "torch", "__main__"))
+        plugins = (name for name in modules if name.partition(".")[0] not in NOT_PLUGINS)
         record = json.dumps(_plugin_code(plugins))
         for graph in missing.values():
             write_text(graph.with_suffix(".json"), record)

@@ -1,0 +1,99 @@
+"""LibriSpeech's test clips, joined and repeated into one recording, against the same clips one by one:
+
+python -m benchmarks.long_recording root=DATA [checkpoint=NAME] [minutes=[6,60]]
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+import jiwer
+import soundfile
+
+import unigen
+from benchmarks.corpora import librispeech
+from unigen.cli.arguments import parse
+from unigen.config import build
+from unigen.console import table
+from unigen.engines.processor import processor_name, usable_cores
+
+RATE = 16_000
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Config:
+    root: str
+    checkpoint: str = "hf:facebook/wav2vec2-base-960h"
+    minutes: tuple[float, ...] = (6, 60)
+
+
+def join(clips: Sequence[Path], minutes: float, path: Path) -> list[tuple[int, float, float]]:
+    """Write the recording; return each clip's number, start and end."""
+    places = []
+    with soundfile.SoundFile(path, "w", RATE, 1) as file:
+        for number, clip in cycle(enumerate(clips)):
+            if (start := file.frames / RATE) >= 60 * minutes:
+                break
+            file.write(soundfile.read(clip, dtype="int16")[0])
+            places.append((number, start, file.frames / RATE))
+    return places
+
+
+def transcribe(checkpoint: str, path: Path) -> tuple[dict[str, Any], float, float]:
+    """The command's row, its seconds, and its peak memory in MB."""
+    options = [f"checkpoint={checkpoint}", f"input={path}", "format=jsonl", "timestamps=true"]
+    start, command = time.perf_counter(), [sys.executable, "-m", "unigen", "generate", *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        row, usage = json.load(process.stdout), os.wait4(process.pid, 0)[2]
+    return row, time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
+def strays(words: Sequence[dict[str, Any]], homes: Sequence[tuple[float, float]], reference: str) -> int:
+    """Words outside their reference word's clip; an inserted one may be in either neighbour's."""
+    count = 0
+    for span in jiwer.process_words(reference, " ".join(word["word"] for word in words)).alignments[0]:
+        for offset, word in enumerate(words[span.hyp_start_idx : span.hyp_end_idx]):
+            at = span.ref_start_idx
+            allowed = homes[max(0, at - 1) : at + 1] if span.type == "insert" else [homes[at + offset]]
+            count += not any(start <= word["start"] <= word["end"] <= end for start, end in allowed)
+    return count
+
+
+def main(config: Config) -> None:
+    clips, references = zip(*librispeech(config.root), strict=True)
+    # A child's peak memory starts at its parent's, so this process loads no model before they have run.
+    subprocess.run([sys.executable, "-c", f"import unigen; unigen.load({config.checkpoint!r})"], check=True)
+    runs = []
+    for minutes in config.minutes:
+        with tempfile.TemporaryDirectory() as folder:
+            places = join(clips, minutes, path := Path(folder, "joined.flac"))
+            runs.append((places, *transcribe(config.checkpoint, path)))
+    alone = [output.text for output in unigen.load(config.checkpoint).generate(clips)]
+    rows = []
+    for places, row, seconds, memory in runs:
+        spoken = [references[number] for number, _, _ in places]
+        homes = [(start, end) for number, start, end in places for _ in references[number].split()]
+        rows.append(
+            {
+                "minutes": places[-1][2] / 60,
+                "WER": 100 * jiwer.wer(" ".join(spoken), row["output"]),
+                "WER, clip by clip": 100 * jiwer.wer(spoken, [alone[number] for number, _, _ in places]),
+                "words": len(row["words"]),
+                "outside their clip": strays(row["words"], homes, " ".join(spoken)),
+                "peak MB": round(memory),
+                "seconds": seconds,
+            }
+        )
+    print(f"{usable_cores()} cores of {processor_name()}\n{table(rows)}")
+
+
+if __name__ == "__main__":
+    main(build(Config, parse(sys.argv[1:])))
