@@ -48,7 +48,7 @@ class CtcBeam(Proposer, PathKeeper):
         """The most symbols to try on a frame, the blank included."""
         cutoff: Share | None = None
         """Skip a symbol below this share of its frame's best probability; 0.005, or less with `terms=`."""
-        term_reward: Annotated[float, Meta(ge=0, le=20)] = 1.0
+        term_reward: Annotated[float, Meta(ge=0, le=20)] = 1.5
         """On speech, added to the log-probability for each letter of a term, up to eight."""
         length_bonus: Annotated[float, Meta(ge=-100, le=100)] | None = None
         """Added for each token; by default 3 times `lm_weight`, and 0 without a language model."""
