@@ -188,3 +188,19 @@ def test_other_models_are_refused(tmp_path):
     ):
         with pytest.raises(UserError, match=reason):
             unigen.load(f"hf:{tmp_path / folder}")
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_a_gpu_hears_a_long_recording_as_the_cpu_does_and_fine_tunes(name, recordings, command, tmp_path):
+    (table := tmp_path / "rows.tsv").write_text(f"audio\ttext\n{recordings / 'a.wav'}\tgo on\n")
+    data = (f"init={name}", f"data.train={table}", f"data.valid={table}", "train.max_steps=3")
+    assert command("train", "model=mask_ctc", "device=cuda", f"out={tmp_path / 'run'}", *data)[0] == 0
+    for checkpoint in (name, tmp_path / "run"):
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            cpu, gpu = (
+                unigen.load(checkpoint, engine="torch", device=device, timestamps=True).generate(
+                    [recordings / "day 2/a.FLAC"]
+                )[0]
+                for device in ("cpu", "cuda")
+            )
+        assert [word[:3] for word in gpu.words] == [word[:3] for word in cpu.words]
