@@ -95,6 +95,12 @@ class Head(nn.Module, ABC):
     def connect(self, heads: Mapping[str, Head]) -> None:
         """Called once every head exists, so that heads can share a network."""
 
+    def run_encoder(
+        self, encoder: Any, values: Tensor, lengths: Tensor, noise: Noise | None
+    ) -> Memory | None:
+        """A head that works between the encoder's layers runs it, in the model's stead."""
+        return None
+
     def annotate(self, memory: Memory) -> Memory:
         """The encoder's output with anything that this head can tell the others."""
         return memory
@@ -109,6 +115,15 @@ class Head(nn.Module, ABC):
     def learnable(self, frames: Tensor, batch: Batch) -> Tensor:
         """(batch,) bool, False for the rows that `loss` leaves out."""
         return torch.ones_like(frames, dtype=torch.bool)
+
+
+class Sibling[Other: Head](NamedTuple):
+    """Another head, held so that its weights do not count as the holder's. Calling this gives it."""
+
+    head: Other
+
+    def __call__(self) -> Other:
+        return self.head
 
 
 class Guide(Head):
@@ -183,9 +198,14 @@ class Model(nn.Module):
         for head in heads.values():
             head.connect(heads)
 
-    def encode(self, values: Tensor, lengths: Tensor, noise: Noise | None = None) -> Memory:
+    def _run_encoder(self, values: Tensor, lengths: Tensor, noise: Noise | None) -> Memory:
         assert self.encoder is not None
-        memory: Memory = self.encoder(values, lengths, noise)
+        runs = (head.run_encoder(self.encoder, values, lengths, noise) for head in self.heads.values())
+        memory: Memory = next(filter(None, runs), None) or self.encoder(values, lengths, noise)
+        return memory
+
+    def encode(self, values: Tensor, lengths: Tensor, noise: Noise | None = None) -> Memory:
+        memory = self._run_encoder(values, lengths, noise)
         for head in self.heads.values():
             memory = head.annotate(memory)
         return memory
@@ -204,7 +224,7 @@ class Model(nn.Module):
             memory = Memory(nothing, self.frames(batch).to(nothing.device))
         else:
             noise = lesson.noise if self.training else None
-            memory = self.encoder(batch["source"].values, batch["source"].lengths, noise)
+            memory = self._run_encoder(batch["source"].values, batch["source"].lengths, noise)
             for name, head in self.heads.items():
                 memory, batch, known[name] = head.brief(memory, batch, lesson)
         losses = {}

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from unigen.config import Count, Options
 from unigen.decoder import Decoder, Trace
-from unigen.decoders.candidates import compact
 from unigen.decoders.context import unpack
-from unigen.decoders.refinement import Canvas, refine, rehearse_pass, split_pass, write
+from unigen.decoders.ctc import collapse
+from unigen.decoders.refinement import Canvas, precedes, refine, rehearse_pass, split_pass, write
 from unigen.engine import Engine
 from unigen.streams import Batch, Hypotheses, Stream
 
@@ -25,12 +25,19 @@ def stretch(model: Model, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]
 
 
 def impute(model: Model, *inputs: Tensor) -> tuple[Tensor, ...]:
-    from unigen.nn.encoder import Memory
+    import torch
 
-    head, (this, (hidden, *context)) = model.heads["ctc"], split_pass(inputs)
+    from unigen.nn.encoder import Memory
+    from unigen.nn.layers import divide_down
+
+    head, (this, (sizes, hidden, *context)) = model.heads["ctc"], split_pass(inputs)
     shown = hidden.where((this.tokens == head.codec.mask)[..., None], head.embedding(this.tokens))
     states = head.decode(Memory(shown, this.lengths), unpack(context))
-    return write(this, this.logits(head, states), head.codec.mask)
+    tokens, confidences = write(this, this.logits(head, states), head.codec.mask)
+    blocks = divide_down(torch.arange(tokens.shape[1], device=tokens.device), sizes[:, None])
+    rivals = (blocks[:, :, None] == blocks[:, None]) & this.revisable[:, None]
+    waits = this.revisable & ((precedes(-confidences) & rivals).sum(dim=2) > 0)
+    return tokens.where(~waits, head.codec.mask), confidences
 
 
 class Imputer(Decoder):
@@ -39,6 +46,8 @@ class Imputer(Decoder):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config:
         iterations: Count = 4
+        blocks: bool | None = None
+        """Commit one frame in each block of `iterations`, not the best overall; by default on speech."""
 
     needs = ("ctc",)
     stages = (stretch, impute)
@@ -52,25 +61,26 @@ class Imputer(Decoder):
         lengths, *context = engine.run(stretch, batch["source"].values, batch["source"].lengths)
         shape = context[0].shape[:2]
         canvas = Canvas(engine.full(shape, codec.mask), engine.full(shape, 0.0), lengths)
-
-        def collapse(path: Stream) -> Stream:
-            ids = path.values
-            kept = (ids != codec.blank) & (engine.arange(shape[1]) < path.lengths[:, None])
-            kept[:, 1:] &= ids[:, 1:] != ids[:, :-1]
-            return compact(engine, ids, kept)
-
+        in_blocks = (
+            self.codecs["source"].kind == "audio" if self.config.blocks is None else self.config.blocks
+        )
         passes = refine(
             engine,
             impute,
             canvas,
-            context,
+            [engine.full((len(batch),), iterations if in_blocks else 1), *context],
             mask=codec.mask,
-            masks_after=lambda done: lengths * (iterations - done) // iterations,
-            trace=trace and (lambda rows, path: trace(rows, collapse(path))),
+            masks_after=None if in_blocks else lambda done: lengths * (iterations - done) // iterations,
+            trace=trace and (lambda rows, path: trace(rows, collapse(engine, path, codec.blank))),
         )
-        target = collapse(Stream("tokens", canvas.tokens, lengths))
+        target = collapse(engine, Stream("tokens", canvas.tokens, lengths), codec.blank)
         return Hypotheses({"target": target}, canvas.scores(engine), passes)
 
     def rehearse(self, engine: Engine, batch: Batch) -> None:
         _, hidden, *context = engine.run(stretch, batch["source"].values, batch["source"].lengths)
-        rehearse_pass(engine, impute, [hidden[:, :2], *context], self.codecs["target"].tokens().mask)
+        rehearse_pass(
+            engine,
+            impute,
+            [engine.full((len(batch),), 2), hidden[:, :2], *context],
+            self.codecs["target"].tokens().mask,
+        )

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from unigen.config import Count, NonNegative, Share
 from unigen.decoder import Decoder, Trace
 from unigen.decoders.candidates import without_blanks
 from unigen.decoders.ctc import BestPath
 from unigen.decoders.refinement import Canvas, masked_logits, refine, rehearse_pass, split_pass, write
-from unigen.engine import Engine
+from unigen.engine import Engine, Stage
 from unigen.streams import Array, Batch, Hypotheses, Stream
 
 if TYPE_CHECKING:
@@ -45,8 +45,8 @@ class MaskCtc(Decoder):
         ctc_weight: NonNegative = 2.0
         """A fill adds this much of the CTC log-probabilities at its token's best frame; the paper's is 0."""
 
-    needs = ("ctc", "masked")
-    stages = (draft, fill)
+    needs: ClassVar[tuple[str, ...]] = ("ctc", "masked")
+    stages: ClassVar[tuple[Stage, ...]] = (draft, fill)
 
     def _draft(self, engine: Engine, batch: Batch, width: int = 0) -> tuple[Canvas, Array, Sequence[Array]]:
         source = batch["source"]
@@ -68,13 +68,21 @@ class MaskCtc(Decoder):
 
         masks = xp.count_nonzero(doubtful, axis=1)
         each_pass = xp.where(masks > iterations, masks // iterations, 1)
-
-        def masks_after(done: int) -> Array:
-            return (masks - done * each_pass) * (done < iterations)
-
-        passes = refine(engine, fill, canvas, context, mask=mask, masks_after=masks_after, trace=trace)
+        passes = self.complete(engine, canvas, context, each_pass, trace)
         target = without_blanks(engine, self.codecs["target"].tokens(), canvas.tokens, canvas.lengths)
         return Hypotheses({"target": target}, scores, passes + 1)
+
+    def complete(
+        self, engine: Engine, canvas: Canvas, context: Sequence[Array], each_pass: Array, trace: Trace | None
+    ) -> Array:
+        """Fill the masks in place, `each_pass` at a time, and return each row's number of passes."""
+        mask = self.codecs["target"].tokens().mask
+        masks = engine.xp.count_nonzero((canvas.tokens == mask) & canvas.real(engine), axis=1)
+
+        def masks_after(done: int) -> Array:
+            return (masks - done * each_pass) * (done < self.config.iterations)
+
+        return refine(engine, fill, canvas, context, mask=mask, masks_after=masks_after, trace=trace)
 
     def rehearse(self, engine: Engine, batch: Batch) -> None:
         context = self._draft(engine, batch, width=2)[2]

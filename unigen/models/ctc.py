@@ -1,5 +1,6 @@
 """The CTC head."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -10,7 +11,7 @@ from unigen.config import Options
 from unigen.errors import UserError
 from unigen.lattices.ctc import frames_needed
 from unigen.losses.predictions import Alignment, Frames
-from unigen.model import Lesson, Parts
+from unigen.model import Head, Lesson, Parts, Sibling
 from unigen.models.parallel import Predict
 from unigen.models.stretched import StretchedHead
 from unigen.nn.encoder import Memory
@@ -76,3 +77,9 @@ class CtcHead(StretchedHead):
             alignment = predict(self.decode(canvas, context)).best_alignment()
         share = lesson.noise.uniform(1)
         return alignment, (lesson.noise.uniform(alignment.nodes.shape[1]) < share) & (alignment.nodes >= 0)
+
+
+def ctc_head_of(heads: Mapping[str, Head], asker: str) -> Sibling[CtcHead]:
+    if not isinstance(head := heads.get("ctc"), CtcHead):
+        raise UserError(f"the {asker} head needs a ctc head")
+    return Sibling(head)

@@ -1,5 +1,7 @@
 """The speech encoder: attention for what is far away, convolution for what is near."""
 
+from collections.abc import Callable
+
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -57,10 +59,19 @@ class Conformer(nn.Module):
         self.dropout = Dropout(size.dropout)
         self.layers = nn.ModuleList(ConformerLayer(size, kernel) for _ in range(layers))
 
-    def forward(self, states: Tensor, lengths: Tensor) -> Tensor:
+    def norm(self, states: Tensor) -> Tensor:
+        """The last layer's norm."""
+        normalised: Tensor = self.layers[-1].get_submodule("norm")(states)
+        return normalised
+
+    def forward(
+        self, states: Tensor, lengths: Tensor, after_layer: Callable[[int, Tensor], Tensor] | None = None
+    ) -> Tensor:
         """Return normalised states (batch, frames, width); those past a row's length mean nothing."""
         real = within(lengths, states.shape[1])
         hidden: Tensor = self.dropout(states)
-        for layer in self.layers:
+        for index, layer in enumerate(self.layers):
             hidden = layer(hidden, real)
+            if after_layer is not None:
+                hidden = after_layer(index, hidden)
         return hidden

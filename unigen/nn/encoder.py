@@ -1,5 +1,6 @@
 """The source side of a model: a front end that follows the source's kind, then a stack of layers."""
 
+from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
 import torch
@@ -21,6 +22,7 @@ class Memory(NamedTuple):
     lengths: Tensor  # (batch,)
     positions: Tensor | None = None  # (batch or 1, frames) for a reader to add, if the states hold none
     inputs: Tensor | None = None  # (batch, frames, width) the front end's vectors, before any layer
+    inner: tuple[Tensor, ...] = ()  # the states at inner layers, if a head has asked for them
 
     @property
     def visible(self) -> Tensor:
@@ -72,10 +74,19 @@ class Encoder(nn.Module):
             lengths = (before & within(lengths, values.shape[1])).long().sum(dim=1)
         return self.front_end.frames(lengths)
 
-    def forward(self, values: Tensor, lengths: Tensor, noise: Noise | None) -> Memory:
+    def forward(
+        self,
+        values: Tensor,
+        lengths: Tensor,
+        noise: Noise | None,
+        after_layer: Callable[[int, Tensor], Tensor] | None = None,
+    ) -> Memory:
         inputs = Memory(*self.front_end(values, lengths, noise))
         positions = torch.arange(inputs.states.shape[1], device=values.device)[None]
         frames = inputs.lengths if self.context_follows is None else self.frames(values, lengths)
         if isinstance(self.stack, Conformer):
-            return Memory(self.stack(inputs.states, inputs.lengths), frames, positions, inputs.states)
-        return Memory(self.stack(inputs.states, positions, inputs.visible)[0], frames, None, inputs.states)
+            return Memory(
+                self.stack(inputs.states, inputs.lengths, after_layer), frames, positions, inputs.states
+            )
+        states = self.stack(inputs.states, positions, inputs.visible, after_layer=after_layer)[0]
+        return Memory(states, frames, None, inputs.states)
