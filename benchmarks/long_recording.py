@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle
@@ -17,6 +18,7 @@ from typing import Any
 
 import jiwer
 import soundfile
+from rapidfuzz.distance.Levenshtein import opcodes
 
 import unigen
 from benchmarks.corpora import librispeech
@@ -56,15 +58,21 @@ def transcribe(checkpoint: str, path: Path) -> tuple[dict[str, Any], float, floa
     return row, time.perf_counter() - start, usage.ru_maxrss / 1024
 
 
-def strays(words: Sequence[dict[str, Any]], homes: Sequence[tuple[float, float]], reference: str) -> int:
-    """Words outside their reference word's clip; an inserted one may be in either neighbour's."""
-    count = 0
-    for span in jiwer.process_words(reference, " ".join(word["word"] for word in words)).alignments[0]:
-        for offset, word in enumerate(words[span.hyp_start_idx : span.hyp_end_idx]):
-            at = span.ref_start_idx
-            allowed = homes[max(0, at - 1) : at + 1] if span.type == "insert" else [homes[at + offset]]
-            count += not any(start <= word["start"] <= word["end"] <= end for start, end in allowed)
-    return count
+def strays(
+    words: Sequence[dict[str, Any]], spoken: Sequence[str], times: Sequence[tuple[float, float]]
+) -> int:
+    """Words outside the clip whose letters they match; whole words align badly where one is misspelt."""
+    clips = [clip for clip, text in enumerate(spoken) for _ in f"{text} "]
+    owners = [number for number, word in enumerate(words) for _ in f"{word['word']} "]
+    votes, heard = [Counter[int]() for _ in words], " ".join(word["word"] for word in words)
+    for start, theirs, size in opcodes(heard, " ".join(spoken)).as_matching_blocks():
+        for offset in range(size):
+            votes[owners[start + offset]][clips[theirs + offset]] += heard[start + offset] != " "
+    homes = ([times[own.most_common(1)[0][0]]] if own.total() else times for own in votes)
+    return sum(
+        not any(start <= word["start"] <= word["end"] <= end for start, end in home)
+        for word, home in zip(words, homes, strict=True)
+    )
 
 
 def main(config: Config) -> None:
@@ -80,14 +88,13 @@ def main(config: Config) -> None:
     rows = []
     for places, row, seconds, memory in runs:
         spoken = [references[number] for number, _, _ in places]
-        homes = [(start, end) for number, start, end in places for _ in references[number].split()]
         rows.append(
             {
                 "minutes": places[-1][2] / 60,
                 "WER": 100 * jiwer.wer(" ".join(spoken), row["output"]),
                 "WER, clip by clip": 100 * jiwer.wer(spoken, [alone[number] for number, _, _ in places]),
                 "words": len(row["words"]),
-                "outside their clip": strays(row["words"], homes, " ".join(spoken)),
+                "outside their clip": strays(row["words"], spoken, [place[1:] for place in places]),
                 "peak MB": round(memory),
                 "seconds": seconds,
             }
