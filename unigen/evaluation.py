@@ -32,13 +32,17 @@ def rows_of(records: Sequence[Record], task: Task) -> list[Row]:
     return [Row(record.origin, task.example(record)) for record in records]
 
 
-def evaluate(generator: Generator, rows: Sequence[Row]) -> Evaluation:
+def evaluate(generator: Generator, rows: Sequence[Row], *, quick: bool = False) -> Evaluation:
     """A refused row is reported, and scored as an empty output."""
     outputs = list(generator.stream(row.example for row in rows))
     refused = [f"{row.origin}: {out.error}" for row, out in zip(rows, outputs, strict=True) if out.error]
     references = [generator.task.present(row.example) for row in rows]
-    sources = [row.example.get("source") for row in rows]
-    scores = generator.task.score([output.text for output in outputs], [references], sources)
+    if generator.task.speaks:
+        written = [output.values for output in outputs]
+        scores = generator.task.assess(written, [row.example for row in rows], quick=quick)
+    else:
+        sources = [row.example.get("source") for row in rows]
+        scores = generator.task.score([output.text for output in outputs], [references], sources)
     if refused:
         note(f"{len(refused)} of {len(rows)} rows were refused and count as empty; the first is {refused[0]}")
         scores["refused"] = 100 * len(refused) / len(rows)

@@ -40,6 +40,9 @@ class Task(ABC):
     plain_source: bool = True
     """False if a source carries more than its content, such as a tag, so that two cannot be spliced."""
 
+    speaks: ClassVar[bool] = False
+    """True if the target is speech. Outputs are then scored by `assess`, and not by their text."""
+
     def __init__(self, config: Any) -> None:
         self.config = config
 
@@ -90,6 +93,13 @@ class Task(ABC):
     ) -> Scores:
         """`references` holds one or more sets. Override this for a metric that also reads the sources."""
         return {key: value for metric in self.metrics() for key, value in metric(outputs, references).items()}
+
+    def assess(self, written: Sequence[Example], examples: Sequence[Example], *, quick: bool) -> Scores:
+        """For a task that `speaks`: scores from each output's streams, of which a refused row has none.
+
+        `quick` leaves out what is too slow for every validation.
+        """
+        raise NotImplementedError
 
 
 class TextTask(Task):

@@ -1,4 +1,4 @@
-"""Make the speech demo again: `python -m unigen_data_prep.demo.synthesise`. Needs `espeak-ng`."""
+"""Make the speech demos again: `python -m unigen_data_prep.demo.synthesise`. Needs `espeak-ng`."""
 
 import io
 import subprocess
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from unigen.data.corpus import Split
 from unigen_data_prep.demo.base import draw_splits
 from unigen_data_prep.demo.speech import RECORDINGS
+from unigen_data_prep.demo.voice import VOICE
 
 _SIZES: Mapping[Split, int] = {"train": 700, "valid": 60, "test": 60}
 _VOICES: Mapping[Split, tuple[str, ...]] = {
@@ -24,6 +25,8 @@ _VOICES: Mapping[Split, tuple[str, ...]] = {
     "valid": ("m3", "f2", "Hugo", "michel"),
     "test": ("m6", "f4", "Mike", "linda"),
 }
+_ONE_VOICE_SIZES: Mapping[Split, int] = {"train": 180, "valid": 15, "test": 20}
+_ONE_VOICE = "f3"
 _DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 # Alternatives are separated by "|", and "#" is a digit.
 _PATTERNS = (
@@ -41,6 +44,9 @@ _PATTERNS = (
 _RATE = 16_000
 _MARGIN = _RATE // 20
 _COMPRESSION = 0.988  # libsndfile's scale; about 9 kbit/s
+_ONE_VOICE_COMPRESSION = (
+    0.965  # about 15 kbit/s, since these recordings are what a model learns to sound like
+)
 
 
 def draw_sentence(random: Random) -> str:
@@ -59,22 +65,38 @@ def speak(sentence: str, *, voice: str, speed: int, pitch: int) -> NDArray[np.fl
     return trimmed
 
 
+def _write(path: Path, samples: NDArray[np.float32], compression: float) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, samples, _RATE, format="OGG", subtype="OPUS", compression_level=compression)
+
+
 def write_corpus(folder: Path) -> None:
     random = Random(1)
     for split, sentences in draw_splits(draw_sentence, _SIZES).items():
-        (folder / split).mkdir(parents=True, exist_ok=True)
         rows = ["audio\ttext\tvoice"]
         for number, sentence in enumerate(sentences):
             name, voice = f"{split}/{number:03}.opus", _VOICES[split][number % len(_VOICES[split])]
             samples = speak(
                 sentence, voice=voice, speed=random.randint(160, 200), pitch=random.randint(35, 65)
             )
-            soundfile.write(
-                folder / name, samples, _RATE, format="OGG", subtype="OPUS", compression_level=_COMPRESSION
-            )
+            _write(folder / name, samples, _COMPRESSION)
             rows.append(f"{name}\t{sentence}\t{voice}")
+        (folder / f"{split}.tsv").write_text("\n".join(rows) + "\n", encoding="utf-8")
+
+
+def write_voice(folder: Path) -> None:
+    random = Random(2)
+    for split, sentences in draw_splits(draw_sentence, _ONE_VOICE_SIZES).items():
+        rows = ["text\taudio"]
+        for number, sentence in enumerate(sentences):
+            name = f"{split}/{number:03}.opus"
+            # A pitch that the text does not tell, so that a model learns to follow the one it is given.
+            samples = speak(sentence, voice=_ONE_VOICE, speed=175, pitch=random.randint(35, 65))
+            _write(folder / name, samples, _ONE_VOICE_COMPRESSION)
+            rows.append(f"{sentence}\t{name}")
         (folder / f"{split}.tsv").write_text("\n".join(rows) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":
     write_corpus(RECORDINGS)
+    write_voice(VOICE)

@@ -1,4 +1,4 @@
-"""Tables that give each input its own terms, draft or language."""
+"""Tables that give each input its own terms, draft, language or prosody."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -100,6 +100,8 @@ def _controls(row: Mapping[str, Any], optional: Columns) -> Options:
         controls["language"] = controls["language"].strip() or None
     if isinstance(controls.get("terms"), str):
         controls["terms"] = split_terms(controls["terms"].strip())
+    if isinstance(cell := controls.get("durations"), str):
+        controls["durations"] = cell if (parsed := _parsed(cell)) is None else parsed
     return controls
 
 

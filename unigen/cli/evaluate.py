@@ -68,9 +68,9 @@ def read_test_rows(
 
 def evaluate(arguments: Sequence[str]) -> None:
     config, loading = parse_with_loading(EvaluateConfig, arguments)
-    extras = _extra_metrics(config.tokenised_bleu)
     rows = read_test_rows(config.checkpoint, loading, config.data, config.split)
     generator = load_generator(config.checkpoint, loading)
+    extras = _extra_metrics(config.tokenised_bleu, generator.task)
     result = evaluation.evaluate(generator, rows)
     note(f"{len(rows)} rows, on {generator.engine.description}\n{result.samples(3)}")
     for metric in extras:
@@ -88,7 +88,9 @@ def score(arguments: Sequence[str]) -> None:
     if (resamples := config.resamples or RESAMPLES) < TAIL:
         raise UserError(f"resamples={resamples} is too few for a 95% interval, which needs {TAIL}")
     task: Task = plugins.create("task", config.task)
-    extras = _extra_metrics(config.tokenised_bleu)
+    extras = _extra_metrics(config.tokenised_bleu, task)
+    if task.speaks and len(hyps) > 1:
+        raise UserError("recordings are scored one system at a time; give one hyp=FILE")
     rows = read_aligned([*hyps, *refs, *([config.source] if config.source else [])])
     if not rows:
         raise UserError(f"{hyps[0]} is empty")
@@ -112,7 +114,9 @@ def score(arguments: Sequence[str]) -> None:
     _report_comparison(list(map(display_name, hyps)), results, config.format)
 
 
-def _extra_metrics(tokenised_bleu: str | None) -> list[Metric]:
+def _extra_metrics(tokenised_bleu: str | None, task: Task) -> list[Metric]:
+    if tokenised_bleu and task.speaks:
+        raise UserError("tokenised_bleu= scores text, and this task writes speech")
     return [TokenisedBleu.named(tokenised_bleu)] if tokenised_bleu else []
 
 

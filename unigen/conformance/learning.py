@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 
 import unigen
-from unigen.conformance.subject import Subject, Trained
-from unigen.evaluation import evaluate
+from unigen.codecs.mel import MEL
+from unigen.conformance.subject import Subject, Trained, content
+from unigen.evaluation import Evaluation, evaluate
+from unigen.metrics.speech import mel_cepstral_distortion
 
 
 def _joined(trained: Trained, count: int) -> Any:
@@ -18,6 +20,18 @@ def _joined(trained: Trained, count: int) -> Any:
         return " ".join(trained.inputs[:count])
     codec = trained.checkpoint.codecs["source"]
     return codec.decode(np.concatenate([codec.encode(item) for item in trained.inputs[:count]]))
+
+
+def _mistaken(trained: Trained, result: Evaluation) -> float:
+    """The percentage of spoken outputs that are nearer to another row's recording than to their own."""
+    recordings = [
+        trained.checkpoint.codecs["target"].encode(row.example["target"])[:, MEL] for row in trained.rows
+    ]
+    nearest = [
+        np.argmin([mel_cepstral_distortion(output.values["target"].mel, mel) for mel in recordings])
+        for output in result.outputs
+    ]
+    return 100 * float(np.mean(nearest != np.arange(len(nearest))))
 
 
 class LearningChecks(Subject):
@@ -32,29 +46,31 @@ class LearningChecks(Subject):
 
     def test_it_learns_its_demo_task(self, learnt: Trained) -> None:
         task = learnt.checkpoint.task
-        score = float(evaluate(unigen.load(learnt.folder), learnt.rows).scores[task.main_metric])
+        result = evaluate(unigen.load(learnt.folder), learnt.rows)
+        score = _mistaken(learnt, result) if learnt.speaks else float(result.scores[task.main_metric])
         assert (score if task.lower_is_better else 100 - score) <= self.worst_error
 
     def test_engines_agree_in_fp32(self, learnt: Trained) -> None:
         pytest.importorskip("onnxruntime")
-        tiny = (np.full(80, 0.1), 16_000) if learnt.hears else "."
         engines = [unigen.load(learnt.folder, engine=name, precision="fp32") for name in ("torch", "onnx")]
-        for inputs in (learnt.inputs, learnt.inputs[:1], [tiny], [_joined(learnt, 6), tiny]):
+        for inputs in (learnt.inputs, learnt.inputs[:1], [learnt.tiny], [_joined(learnt, 6), learnt.tiny]):
             eager, compiled = (engine.generate(inputs) for engine in engines)
-            assert [(row.text, row.passes) for row in compiled] == [(row.text, row.passes) for row in eager]
+            assert [(content(row), row.passes) for row in compiled] == [
+                (content(row), row.passes) for row in eager
+            ]
 
     def test_a_row_decodes_the_same_in_any_batch_in_int8(self, learnt: Trained) -> None:
         pytest.importorskip("onnxruntime")
         alone, together = (
             [
-                row.text
+                content(row)
                 for row in unigen.load(learnt.folder, precision="int8", batch_size=size, threads=2).generate(
                     learnt.inputs
                 )
             ]
             for size in (1, 64)
         )
-        assert np.mean(np.array(alone) == np.array(together)) >= 0.99
+        assert np.mean([one == other for one, other in zip(alone, together, strict=True)]) >= 0.99
 
     def test_a_built_engine_imports_no_pytorch(self, learnt: Trained) -> None:
         pytest.importorskip("onnxruntime")

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 import torch
 from safetensors.torch import load_file
 
 import unigen
 from unigen.cli.main import run as command
-from unigen.conformance.subject import Subject, Trained
+from unigen.conformance.subject import Subject, Trained, content
 from unigen.engines.eager import EagerEngine
 from unigen.errors import UserError
 from unigen.model import Lesson
@@ -39,7 +40,9 @@ class QuickChecks(Subject):
     def test_a_row_decodes_the_same_in_any_batch(self, brief: Trained) -> None:
         generator, inputs = unigen.load(brief.folder, engine="torch"), brief.inputs[:16]
         alone, together = [generator.generate([item])[0] for item in inputs], generator.generate(inputs)
-        assert [(row.text, row.passes) for row in together] == [(row.text, row.passes) for row in alone]
+        assert [(content(row), row.passes) for row in together] == [
+            (content(row), row.passes) for row in alone
+        ]
         assert [row.confidence for row in together] == pytest.approx(
             [row.confidence for row in alone], abs=1e-3
         )
@@ -47,20 +50,25 @@ class QuickChecks(Subject):
     def test_every_input_has_its_output_in_order(self, brief: Trained) -> None:
         generator, (first, second) = unigen.load(brief.folder, engine="torch"), brief.inputs[:2]
         blank = [(np.zeros(0), 16_000), (np.zeros(16_000), 16_000), ""] if brief.hears else ["", " ", "\t"]
-        tiny = (np.full(80, 0.1), 16_000) if brief.hears else "."
-        texts = [row.text for row in generator.generate([first, *blank, tiny, second])]
-        alone = [generator.generate([item])[0].text for item in (first, tiny, second)]
+        texts = [content(row) for row in generator.generate([first, *blank, brief.tiny, second])]
+        alone = [content(generator.generate([item])[0]) for item in (first, brief.tiny, second)]
         assert texts == [alone[0], "", "", "", *alone[1:]]
         assert generator.generate([]) == []
 
-    def test_only_a_newline_ends_a_line(self, brief: Trained, tmp_path: Path) -> None:
+    def test_only_a_newline_ends_a_line(
+        self, brief: Trained, tmp_path: Path, capsys: pytest.CaptureFixture[str]
+    ) -> None:
         line = "a\u2028b\x85c\x0cd\x1ce"
         if brief.hears:
             shutil.copyfile(brief.inputs[0], tmp_path / line)
         (tmp_path / "in").write_bytes(f"{line}\n\n{line}\r\n{line}".encode())
         files = [f"checkpoint={brief.folder}", f"input={tmp_path / 'in'}", f"output={tmp_path / 'out'}"]
         assert command(["generate", *files, "engine=torch"]) == 0
-        first, *others = (tmp_path / "out").read_bytes().split(b"\n")
+        if brief.speaks:
+            paths = capsys.readouterr().out.split("\n")
+            first, *others = (b"%d" % soundfile.info(path).frames if path else b"" for path in paths)
+        else:
+            first, *others = (tmp_path / "out").read_bytes().split(b"\n")
         assert others == [b"", first, first, b""]
 
     def test_an_over_long_row_is_refused_alone(self, brief: Trained) -> None:
@@ -68,15 +76,15 @@ class QuickChecks(Subject):
         long = (np.full(8000 * 3600, 0.1, np.float32), 8000) if brief.hears else "word " * 100_000
         refused, kept = generator.generate([long, good], keep_going=True)
         assert "task.max_" in (refused.error or "")
-        assert (kept.error, kept.text) == (None, generator.generate([good])[0].text)
+        assert (kept.error, content(kept)) == (None, content(generator.generate([good])[0]))
         with pytest.raises(UserError, match="input 2"):
             generator.generate([good, long])
 
     def test_rows_that_cannot_align_are_counted(self, brief: Trained) -> None:
         model, batch = brief.checkpoint.model(), brief.batch(range(3)).map(torch.from_numpy)
         target = batch["target"]
-        lengths = torch.tensor([400, *target.lengths[1:]])
-        values = torch.cat([target.values, target.values[:, :1].expand(-1, 400)], dim=1)
+        lengths = torch.tensor([2 if brief.speaks else 400, *target.lengths[1:]])
+        values = torch.cat([target.values, target.values[:, [0] * 400]], dim=1)
         values[0] = values[0, 0]
         batch = Batch(
             {**batch.streams, "target": replace(target, values=values, lengths=lengths)}, batch.rows
@@ -95,6 +103,8 @@ class QuickChecks(Subject):
             self.train(tmp_path / "run", {"data.train": [str(file) for file in files]})
 
     def test_text_survives_tokenisation(self, brief: Trained) -> None:
+        if brief.speaks:
+            pytest.skip("the task writes no tokens")
         codec = brief.checkpoint.codecs["target"].tokens()
         assert len({codec.mask, codec.blank, codec.pad, codec.unknown}) == 4
         for text in AWKWARD_TEXT:
@@ -102,6 +112,8 @@ class QuickChecks(Subject):
             assert codec.special.isdisjoint(codec.encode(text).tolist())
 
     def test_special_tokens_are_never_written(self, brief: Trained) -> None:
+        if brief.speaks:
+            pytest.skip("the task writes no tokens")
         model, codec = brief.checkpoint.model(), brief.checkpoint.codecs["target"].tokens()
         with torch.no_grad():  # make them the loudest rows of the output layer
             for embedding in model.embeddings.values():
@@ -110,6 +122,19 @@ class QuickChecks(Subject):
         target = decoder.search(engine, brief.batch(range(8)).map(engine.array)).streams["target"]
         for ids, length in zip(target.values, target.lengths, strict=True):
             assert codec.special.isdisjoint(ids[:length].tolist())
+
+    def test_every_phoneme_is_spoken_at_any_speed(self, brief: Trained) -> None:
+        if not brief.speaks:
+            pytest.skip("the task writes no speech")
+        generator = unigen.load(brief.folder, engine="torch")
+        for output in generator.generate(
+            [{"source": text, "speed": 4} for text in [*brief.inputs[:3], *AWKWARD_TEXT]]
+        ):
+            speech = output.values["target"]
+            assert len(speech.durations) == len(output.values["source"])
+            assert speech.durations.min() > 0
+            assert len(speech.samples) == round(speech.durations.sum() * speech.rate)
+            assert 0 < np.abs(speech.samples).max() <= 1
 
     def test_the_gradient_is_the_same_however_a_batch_is_split(self, brief: Trained) -> None:
         def gradient(*parts: range) -> torch.Tensor:
@@ -143,16 +168,16 @@ class QuickChecks(Subject):
 
     def test_a_checkpoint_works_alone_and_has_no_pickle(self, brief: Trained, tmp_path: Path) -> None:
         inputs = brief.inputs[:3]
-        expected = [row.text for row in unigen.load(brief.folder, engine="torch").generate(inputs)]
+        expected = [content(row) for row in unigen.load(brief.folder, engine="torch").generate(inputs)]
         moved = Path(shutil.move(brief.folder, tmp_path / "a=1, b#2 (模型)"))
         try:
-            assert [row.text for row in unigen.load(moved, engine="torch").generate(inputs)] == expected
+            assert [content(row) for row in unigen.load(moved, engine="torch").generate(inputs)] == expected
             for file in (file for file in moved.rglob("*") if file.is_file()):
-                content = file.read_bytes()
+                stored = file.read_bytes()
                 if file.suffix == ".safetensors":
-                    assert json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+                    assert json.loads(stored[8 : 8 + int.from_bytes(stored[:8], "little")])
                 else:  # neither a pickle, nor the zip of them that torch.save writes
-                    assert not content.startswith((b"\x80", b"PK"))
+                    assert not stored.startswith((b"\x80", b"PK"))
         finally:
             shutil.move(moved, brief.folder)
 

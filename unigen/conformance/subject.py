@@ -5,16 +5,47 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 import pytest
 
 from unigen import plugins
 from unigen.checkpoint import Checkpoint
+from unigen.codecs.mel import Speech
 from unigen.config import Options, nest, read_yaml
 from unigen.data.batching import collate
 from unigen.data.splits import Splits
 from unigen.evaluation import Row, rows_of
+from unigen.generator import Output
 from unigen.streams import Batch
 from unigen.training import run
+
+MEL_TOLERANCE = 1e-3  # in log10: a fiftieth of a decibel
+
+
+class Heard:
+    """Equal to speech with the same phonemes and durations, and nearly the same spectrogram.
+
+    Samples cannot be compared: Griffin-Lim turns the last bit of a spectrogram into another phase.
+    """
+
+    def __init__(self, output: Output) -> None:
+        self.text, self.speech = output.text, output.values["target"]
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Heard)
+            and self.text == other.text
+            and np.array_equal(self.speech.durations, other.speech.durations)
+            and bool(np.abs(self.speech.mel - other.speech.mel).mean() < MEL_TOLERANCE)
+        )
+
+    def __repr__(self) -> str:
+        return f"/{self.text}/ in {self.speech.durations.sum():.3f} s, at {self.speech.mel.mean():.4f}"
+
+
+def content(output: Output) -> str | Heard:
+    """What must be equal where two outputs are the same."""
+    return Heard(output) if isinstance(output.values.get("target"), Speech) else output.text
 
 
 class Trained:
@@ -24,6 +55,9 @@ class Trained:
         self.folder = folder
         self.checkpoint = Checkpoint(folder)
         self.hears = self.checkpoint.codecs["source"].kind == "audio"
+        self.speaks = self.checkpoint.task.speaks
+        self.tiny = (np.full(80, 0.1), 16_000) if self.hears else "a" if self.speaks else "."
+        """The shortest input that has an output."""
 
     @cached_property
     def rows(self) -> list[Row]:

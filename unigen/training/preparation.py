@@ -92,7 +92,8 @@ def encode_rows(rows: Sequence[Row], codecs: Mapping[str, Codec], fate: str) -> 
 
 def check_inputs(rows: Sequence[Row], task: Task, codecs: Mapping[str, Codec]) -> None:
     """A broken validation row should stop a run at its start, not at its first validation."""
-    for _ in encode_rows(rows, {name: codecs[name] for name in task.inputs}, "count as empty"):
+    read = codecs if task.speaks else {name: codecs[name] for name in task.inputs}
+    for _ in encode_rows(rows, read, "are not scored" if task.speaks else "count as empty"):
         pass
 
 
@@ -122,10 +123,13 @@ def fit_model(model: Model, store: Store) -> None:
             unfit[name] += torch.tensor(indices)[~head.learnable(model.frames(batch), batch)].tolist()
     for name, rows in unfit.items():
         if rows:
+            head = model.heads[name]
+            fault, remedy = "long", f"A larger model.heads.{name}.{head.room} makes room."
+            if store.codecs[head.config.stream].kind == "mel":
+                fault, remedy = "short", "Check that each text belongs to its recording."
             message = (
-                f"{len(rows)} of {len(store)} pairs have a target too long for the {name} head to align; the "
-                f"first is {store.origins[min(rows)]}. A larger model.heads.{name}.{model.heads[name].room} "
-                "makes room."
+                f"{len(rows)} of {len(store)} pairs have a target too {fault} for the {name} head to align; "
+                f"the first is {store.origins[min(rows)]}. {remedy}"
             )
             if 2 * len(rows) > len(store):
                 raise UserError(message)

@@ -27,6 +27,7 @@ from unigen.training.state import STATE, State
 from unigen.training.validation import Validator
 
 LOG_EVERY = 20  # steps
+SAMPLES = "samples"
 
 
 @contextmanager
@@ -169,6 +170,9 @@ class Trainer:
             for name, value in numbers.items():
                 log.add_scalar(f"valid/{label}/{name}", value, state.step)
             log.add_text(f"valid/{label}/samples", f"```\n{result.samples(8)}\n```", state.step)
+            self.validate.save_samples(
+                model, result, self.checkpoint.folder / SAMPLES / f"{state.step}-{label}"
+            )
             if best := self.validate.at_least_as_good(findings, state.best):
                 state.best = findings
                 state.best_weights = {

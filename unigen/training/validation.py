@@ -1,6 +1,7 @@
 """Validating weights: the task's scores, and the calibrations that travel with a checkpoint."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from unigen.checkpoint import Findings
 from unigen.confidence import fit_curve
@@ -11,6 +12,7 @@ from unigen.evaluation import Evaluation, Row, evaluate
 from unigen.generator import Generator
 from unigen.model import Model
 from unigen.task import Task
+from unigen.training import listening
 
 
 class Validator:
@@ -23,16 +25,23 @@ class Validator:
         was_training = model.training
         generator = Generator(self.task, self.decoder.codecs, self.decoder, EagerEngine(model.eval()))
         with input_ranges(model) as ranges:
-            result = evaluate(generator, self.rows)
+            result = evaluate(generator, self.rows, quick=True)
         with input_ranges(model) as rehearsed:  # for layers that this validation set never reached
             stage_inputs(model, self.decoder, self.task.inputs)
         model.train(was_training)
         scores, texts = zip(*((output.confidence, output.text) for output in result.outputs), strict=True)
-        curve = fit_curve(scores, texts, result.references)
+        curve = [] if self.task.speaks else fit_curve(scores, texts, result.references)
         findings = Findings(
             step=step, averaged=averaged, scores=result.scores, ranges=rehearsed | ranges, confidence=curve
         )
         return findings, result
+
+    def save_samples(self, model: Model, result: Evaluation, stem: Path) -> None:
+        """Files for the outputs that text cannot show."""
+        if self.task.speaks:
+            pairs = zip(self.rows, result.outputs, strict=True)
+            spoken = [(row.example, output.values) for row, output in pairs if output.values]
+            listening.save_samples(model, self.decoder.codecs, spoken, stem)
 
     def at_least_as_good(self, new: Findings, old: Findings | None) -> bool:
         if old is None:

@@ -1,0 +1,3 @@
+summary: Speech in one pass, from each phoneme's predicted duration.
+model.heads: {fastspeech: {variances: false}}
+decoder: durations
