@@ -10,7 +10,7 @@ import torch
 import unigen
 from unigen import conformance
 from unigen.checkpoint import Checkpoint
-from unigen.codecs.mel import PITCH, Utterance
+from unigen.codecs.mel import ENERGY, PITCH, Utterance
 from unigen.errors import UserError
 from unigen.generator import Output
 from unigen.training.listening import align_recording
@@ -62,23 +62,25 @@ def test_speed_scales_the_length(say, folder):
     assert len(both[0].values["target"].samples) == plain
 
 
-def test_pitch_and_energy_scale_what_the_decoder_is_given(folder, say):
+@pytest.mark.parametrize(("name", "column"), [("pitch", PITCH), ("energy", ENERGY)])
+def test_a_factor_scales_what_the_decoder_is_given(folder, name, column):
     generator, given = unigen.load(folder, engine="torch"), []
     head = generator.engine.model.heads["fastspeech"]
-    head.embed_pitch.register_forward_pre_hook(lambda _, inputs: given.append(inputs[0] * head.spread[PITCH]))
-    generator.generate([{"source": TEXT, "pitch": pitch} for pitch in (1, 1.25)])
-    np.testing.assert_allclose((given[0][1] - given[0][0]).exp(), 1.25, rtol=1e-4)
-    assert say(energy=1.5).samples.std() > 1.2 * say(energy=0.6).samples.std()
-    assert np.array_equal(say(pitch=1.1, energy=2).durations, say().durations)
+    head.get_submodule(f"embed_{name}").register_forward_pre_hook(lambda _, inputs: given.append(inputs[0]))
+    plain, changed = generator.generate([{"source": TEXT, name: factor} for factor in (1, 1.25)])
+    np.testing.assert_allclose((given[0].diff(dim=0) * head.spread[column]).exp(), 1.25, rtol=1e-4)
+    assert np.array_equal(plain.values["target"].durations, changed.values["target"].durations)
 
 
 @pytest.mark.exhaustive
-def test_a_trained_voice_follows_the_pitch(train, tmp_path):
+def test_a_trained_voice_follows_pitch_and_energy(train, tmp_path):
     generator = unigen.load(train(tmp_path, "task=tts"), engine="torch")
     outputs = generator.generate([{"source": TEXT, "pitch": pitch} for pitch in (0.9, 1.1)])
     codec = generator.codecs["target"]
     low, high = (codec.analyse(Utterance("", own.values["target"][:2]))[:, PITCH] for own in outputs)
     assert np.exp(np.median(high - low)) == pytest.approx(1.1 / 0.9, rel=0.08)
+    quiet, loud = generator.generate([{"source": TEXT, "energy": energy} for energy in (0.6, 1.5)])
+    assert loud.values["target"].samples.std() > 1.2 * quiet.values["target"].samples.std()
 
 
 def test_one_duration_changes_alone(say):
