@@ -35,6 +35,11 @@ def force(model: Model, values: Tensor, lengths: Tensor, owners: Tensor, *target
     return (model.heads["causal"].log_probabilities(memory, *target),)
 
 
+def probe_candidates(engine: Engine, codec: Codec, rows: int) -> tuple[Array, Stream]:
+    """For a rehearsal: two made-up candidates for each row, and the rows that own them."""
+    return engine.arange(2 * rows) // 2, codec.collate([codec.probe(7)] * 2 * rows).map(engine.array)
+
+
 class TeacherForcing(Decoder):
     """Scores the targets that it is given. It is a decoder so that any engine can build its stage."""
 
@@ -49,9 +54,7 @@ class TeacherForcing(Decoder):
         return Hypotheses({"target": batch["target"]}, engine.xp.exp(means), engine.full((len(batch),), 1))
 
     def rehearse(self, engine: Engine, batch: Batch) -> None:
-        codec, owners = self.codecs["target"], engine.arange(2 * len(batch)) // 2
-        target = codec.collate([codec.probe(7)] * owners.shape[0]).map(engine.array)
-        self.score(engine, batch["source"], owners, target)
+        self.score(engine, batch["source"], *probe_candidates(engine, self.codecs["target"], len(batch)))
 
 
 class Reranker(NamedTuple):

@@ -58,6 +58,8 @@ class CausalHead(GrowingHead):
 
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(GrowingHead.Config):
+        layers: Count | None = None
+        """By default `model.decoder_layers`."""
         smoothing: Share = 0.1
         reverse: bool = False
         """Write from right to left. Decoders still return the text in reading order."""
@@ -71,6 +73,7 @@ class CausalHead(GrowingHead):
                 raise UserError("curriculum needs a group above 1 to grow to")
 
     def __init__(self, config: Config, parts: Parts) -> None:
+        parts = parts._replace(layers=config.layers or parts.layers)
         super().__init__(config, parts, may_write=[parts.codec.tokens().end])
 
     def embed(self, tokens: Tensor, positions: Tensor, visible: Tensor) -> Tensor:
@@ -91,17 +94,18 @@ class CausalHead(GrowingHead):
         states, cache = self.stack(self.embed(tokens, positions, visible), positions, visible, context, past)
         return self.output(states), cache
 
-    def forced_states(self, memory: Memory, shifted: Shifted) -> Tensor:
+    def forced_states(self, source: Memory | Context, shifted: Shifted) -> Tensor:
         assert self.stack is not None
         inputs, positions, visible, *_ = shifted
         vectors = self.embed(inputs, positions, visible)
-        states: Tensor = self.stack(vectors, positions, visible, self.read(memory))[0]
+        context = self.read(source) if isinstance(source, Memory) else source
+        states: Tensor = self.stack(vectors, positions, visible, context)[0]
         return states  # (batch, time, width)
 
-    def log_probabilities(self, memory: Memory, tokens: Tensor, lengths: Tensor) -> Tensor:
+    def log_probabilities(self, source: Memory | Context, tokens: Tensor, lengths: Tensor) -> Tensor:
         """(batch,) the mean log-probability of tokens in reading order, and of the end token after them."""
         shifted = shift(tokens, lengths, self.codec, self.config.group, reverse=self.config.reverse)
-        logits: Tensor = self.output(self.forced_states(memory, shifted))
+        logits: Tensor = self.output(self.forced_states(source, shifted))
         picked = logits.float().log_softmax(dim=-1).gather(2, shifted.following[..., None])[..., 0]
         return picked.where(shifted.scored, 0.0).sum(dim=1) / (lengths + 1)
 
