@@ -21,6 +21,7 @@ COMMANDS = {
         """unigen train task=asr model=mask_ctc                 on the task's demo corpus
 unigen train task=mt data.train=train.tsv [data.valid=dev.tsv] [data.columns=[en,de]]
 unigen train task=mt data.train=[train.en,train.de]  line-aligned files
+unigen train task=asr data.train=data/train          a Kaldi-style folder
 unigen train data=an4 data.root=DIR                  a known corpus, in DIR/an4
 unigen train recipe=NAME data.root=DIR               a measured run
 
@@ -95,6 +96,16 @@ The data defaults to the teacher's. Takes the options of `unigen train`, and:
         "export:export",
         "copy a checkpoint for deployment, with its engine built",
         "unigen export checkpoint=DIR out=DIR [precision=int8|fp32] [decoder=NAME] [decoder.OPTION=VALUE]",
+    ),
+    "import": Command(
+        "importing:import_model",
+        "turn an ESPnet recogniser into a checkpoint",
+        """unigen import espnet config=exp/RUN/config.yaml weights=exp/RUN/valid.acc.ave.pth out=DIR
+
+For Conformer Mask-CTC and CTC models, and the CTC branch of a hybrid one.
+
+  calibration=FOLDER|FILE                recordings like yours, which set the int8 scales
+  bpemodel=FILE  stats=FILE              if they are not where the configuration says""",
     ),
     "list": Command(
         "listing:list_choices",

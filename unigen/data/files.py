@@ -7,6 +7,7 @@ from unigen.data.arrow import read_hub, read_parquet
 from unigen.data.delimited import read_delimited
 from unigen.data.headers import Wanted
 from unigen.data.json_rows import read_json
+from unigen.data.kaldi import read_data_folder
 from unigen.data.lines import display_name, read_aligned
 from unigen.data.records import Columns, Record
 from unigen.errors import UserError
@@ -16,11 +17,14 @@ _SPREADSHEET_SUFFIXES = {".xlsx", ".xls", ".ods", ".numbers"}
 
 
 def read_records(paths: Sequence[str], columns: Columns, chosen: Sequence[str] = ()) -> Sequence[Record]:
-    """Read one table, or one line-aligned file for each column. Records have the keys of `columns`.
+    """Read one table, one Kaldi data folder, or one line-aligned file for each column.
 
-    `chosen` gives the user's header name for each column, in place of the usual ones.
+    Records have the keys of `columns`. `chosen` gives the user's header name for each column, in place of
+    the usual ones.
     """
     wanted = Wanted(columns, chosen)
+    if len(paths) == 1 and Path(paths[0]).is_dir():
+        return read_data_folder(Path(paths[0]), wanted)
     if len(paths) == 1 and (len(wanted) > 1 or chosen or is_table(paths[0])):
         return _read_table(paths[0], wanted)
     return _read_line_aligned(paths, wanted)

@@ -27,7 +27,7 @@ class DataConfig:
     root: str | None = None
     """The folder that holds corpora under their usual names."""
     train: tuple[str, ...] = ()
-    """One table, or line-aligned files. Given beside a corpus, a split takes the place of the corpus's."""
+    """One table or Kaldi folder, or line-aligned files. Given beside a corpus, it takes its split's place."""
     valid: tuple[str, ...] = ()
     test: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()
