@@ -9,12 +9,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import soundfile
+import torch
 
 from unigen.config import Options, to_yaml
 from unigen.data.records import PAIR, Record
 from unigen.data.splits import Splits
 
-EPOCHS, BATCH = 9, 8
+EPOCHS, BATCH = 8, 4
 CONFIG, WEIGHTS = "exp/asr/config.yaml", "exp/asr/valid.loss.best.pth"
 
 _LAYERS = {"attention_heads": 4, "linear_units": 576, "dropout_rate": 0.0, "positional_dropout_rate": 0.0}
@@ -73,11 +74,21 @@ def train(
         Path("data/tokens.txt").write_text(
             "\n".join(["<blank>", "<unk>", "<space>", *letters, "<sos/eos>\n"])
         )
+        # ESPnet's own embeddings start so large that a decoder needs thousands of steps to see positions.
+        width = model["encoder_conf"]["output_size"]
+        start = torch.randn(len(letters) + 5, width, generator=torch.Generator().manual_seed(0)) / width**0.5
+        torch.save({"decoder.embed.0.weight": start}, "start.pth")
         common = model | {"num_workers": 0, "batch_size": BATCH, "use_tensorboard": False}
         _run_espnet(common | {"collect_stats": True}, "exp/stats")
         steps = epochs * (len(training) // BATCH)
-        schedule = {"max_lr": 2e-3, "total_steps": steps + 1, "pct_start": 0.15, "anneal_strategy": "linear"}
+        schedule = {
+            "max_lr": 1.5e-3,
+            "total_steps": steps + 1,
+            "pct_start": 0.15,
+            "anneal_strategy": "linear",
+        }
         settings = {
+            "init_param": ["start.pth"],
             "normalize": "global_mvn",
             "normalize_conf": {"stats_file": "exp/stats/train/feats_stats.npz"},
             "train_shape_file": ["exp/stats/train/speech_shape"],

@@ -72,7 +72,9 @@ def write_model(folder, *changes):
     """A recipe's folder, with random weights that are uneven enough to tell any two tensors apart."""
     from espnet2.tasks.asr import ASRTask
 
-    settings = merge(ASRTask.get_default_config(), dict.fromkeys(("model_conf", "encoder_conf", "decoder_conf")))
+    settings = merge(
+        ASRTask.get_default_config(), dict.fromkeys(("model_conf", "encoder_conf", "decoder_conf"))
+    )
     settings = merge(settings, MASK_CTC, *changes)
     for name in ("exp", "stats"):
         (folder / name).mkdir(exist_ok=True)
@@ -87,7 +89,8 @@ def write_model(folder, *changes):
             tensor += 0.2 * torch.randn_like(tensor).clamp(-3, 3)
     model.ctc.ctc_lo.weight.data *= 8
     if settings["model"] == "maskctc":
-        model.decoder.output_layer.weight.data *= 4
+        for name, weight in model.decoder.named_parameters():  # so that each fill depends on the others
+            weight.data *= 1 if weight.ndim == 1 else 0.2 if "embed" in name else 5
         model.decoder.output_layer.bias.data[-1] = -100  # no trained model writes a mask
         model.decoder.output_layer.bias.data[0] += 3  # but one may write a blank
     torch.save(model.state_dict(), folder / "exp/model.pth")
@@ -183,13 +186,18 @@ def test_each_row_of_a_batch_has_espnets_states(variant, tmp_path):
 
 
 @needs_espnet
+def test_clips_are_limited_to_the_table_of_legacy_positions(tmp_path):
+    write_model(tmp_path, CTC, {"encoder_conf": {"max_pos_emb_len": 500}})
+    assert convert(Files(**files(tmp_path))).codecs["source"].max_seconds == 20
+
+
+@needs_espnet
 @pytest.mark.parametrize(("threshold", "iterations"), [(0.99, 10), (0.8, 3), (1.0, 1), (0.9, 100), (0.0, 10)])
 def test_mask_ctc_writes_espnets_tokens(recipe, threshold, iterations):
-    ours = load(
-        recipe / "out", engine="torch", decoder={"threshold": threshold, "iterations": iterations}
-    )
+    ours = load(recipe / "out", engine="torch", decoder={"threshold": threshold, "iterations": iterations})
     theirs = their_results(recipe, maskctc_n_iterations=iterations, maskctc_threshold_probability=threshold)
     assert (our_texts(ours), our_ids(ours)) == theirs
+    assert len({token for ids in theirs[1] for token in ids}) > 1
 
 
 @needs_espnet
@@ -230,7 +238,12 @@ def test_it_fine_tunes_and_evaluates_on_a_kaldi_folder(recipe, train, command, t
         assert 0 < (after[name] - before[name]).norm() < 0.3 * before[name].norm()
     assert torch.equal(after["encoder.normalise.mean"], before["encoder.normalise.mean"])
     _, out, _ = command(
-        "evaluate", f"checkpoint={tuned}", f"data.test={recipe / 'data'}", "engine=torch", "threads=1", "format=json"
+        "evaluate",
+        f"checkpoint={tuned}",
+        f"data.test={recipe / 'data'}",
+        "engine=torch",
+        "threads=1",
+        "format=json",
     )
     assert json.loads(out)["wer"] > 0
 

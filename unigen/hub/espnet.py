@@ -1,5 +1,6 @@
 """An ESPnet Conformer recogniser as a model of the task `asr`."""
 
+import math
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,13 +17,14 @@ from unigen.codecs.symbols import SymbolCodec
 from unigen.config import Options, build
 from unigen.data.kaldi import from_recipe
 from unigen.errors import UserError
-from unigen.hub.espnet_settings import Settings
+from unigen.hub.espnet_settings import RATE, Settings
 from unigen.hub.espnet_weights import Renaming, Weights, read_weights
 from unigen.model import Model
+from unigen.nn.espnet_conformer import EspnetConformer
 from unigen.nn.vocabulary import FORBIDDEN
 from unigen.nn.weights import load_weights, weights_of
 
-TASK = {"name": "asr", "vocabulary": "borrowed"}
+TASK: Options = {"name": "asr", "vocabulary": "borrowed"}
 SPACES = {"char": "<space>", "bpe": "▁", "word": None}
 
 
@@ -124,10 +126,19 @@ def _remarks(settings: Settings, renaming: Renaming) -> list[str]:
     return remarks
 
 
+def _task(backbone: EspnetConformer.Config) -> Options:
+    """Past its table of legacy positions, ESPnet's result depends on the clips that came before."""
+    seconds = backbone.horizon * math.prod(stride for _, stride in backbone.subsampling) * backbone.hop / RATE
+    is_limited = backbone.positions == "legacy" and seconds < plugins.configure("task", TASK).max_seconds
+    return TASK | ({"max_seconds": seconds} if is_limited else {})
+
+
 def convert(files: Files) -> Imported:
     settings = Settings(Path(files.config))
     options, tokens = settings.model_options(), settings.tokens
-    codecs = plugins.create("task", TASK).codecs()
+    backbone = plugins.configure("backbone", options["backbone"])
+    task = _task(backbone)
+    codecs = plugins.create("task", task).codecs()
     text = codecs["target"]
     assert isinstance(text, SymbolCodec)
     # <unk> and <sos/eos> stay ordinary symbols, since ESPnet may write them.
@@ -139,7 +150,7 @@ def convert(files: Files) -> Imported:
     remarks = _remarks(settings, renaming)
     try:
         statistics = _statistics(settings, renaming, files.stats)
-        renaming.encoder(plugins.configure("backbone", options["backbone"]))
+        renaming.encoder(backbone)
         if settings.has_masked_decoder:
             renaming.masked_decoder(options["decoder_layers"])
             renaming.ours["heads.masked.output.bias"][-1] = FORBIDDEN  # writing a mask fills nothing
@@ -150,4 +161,4 @@ def convert(files: Files) -> Imported:
     except (ValueError, RuntimeError, IndexError) as error:
         raise UserError(f"{files.weights} does not match {files.config}: {error}") from None
     decoder = {"name": "espnet_mask_ctc" if settings.has_masked_decoder else "ctc"}
-    return Imported({"task": TASK, "model": options, "decoder": decoder, "data": {}}, codecs, model, remarks)
+    return Imported({"task": task, "model": options, "decoder": decoder, "data": {}}, codecs, model, remarks)

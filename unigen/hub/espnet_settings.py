@@ -12,6 +12,7 @@ from unigen.data.lines import read_text
 from unigen.errors import UserError
 from unigen.nn.espnet_conformer import ACTIVATIONS, EspnetConformer
 
+RATE = 16_000
 SUBSAMPLING = {
     "conv2d": [(3, 2), (3, 2)],
     "conv2d1": [(3, 1), (3, 1)],
@@ -57,16 +58,23 @@ RUN = Section(
 )
 SECTIONS = {
     "frontend_conf": Section(
-        free={"n_fft": 512, "win_length": None, "hop_length": 128, "n_mels": 80, "frontend_conf": None},
+        free={
+            "n_fft": 512,
+            "win_length": None,
+            "hop_length": 128,
+            "n_mels": 80,
+            "fmax": None,
+            "frontend_conf": None,
+        },
         choices={
-            "fs": (16000, "16k", "16K", "16000"),
+            "fs": (RATE, "16k", "16K", "16000"),
             "window": ("hann", "hamming", "blackman", "bartlett", None),
             "center": (True,),
             "normalized": (False,),
             "onesided": (True,),
             "apply_stft": (True,),
         },
-        settled="fmin fmax htk",
+        settled="fmin htk",
     ),
     "normalize_conf": Section(
         free={"stats_file": None, "norm_vars": None},
@@ -236,8 +244,10 @@ class Settings:
             "symbols": len(self.tokens),
         }
         config = build(EspnetConformer.Config, options, f"{self.path}: ")
-        if config.fourier % 2:
-            raise UserError(f"{self.path}: an odd frontend_conf.n_fft is not implemented")
+        if config.fourier % 4:
+            raise UserError(f"{self.path}: frontend_conf.n_fft must be a multiple of 4")
+        if (features["fmax"] or 0) > RATE / 2:
+            raise UserError(f"{self.path}: a frontend_conf.fmax above {RATE // 2} is not implemented")
         return config
 
     def model_options(self) -> Options:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from unigen.errors import UserError
 from unigen.nn.espnet_conformer import EspnetConformer
+from unigen.nn.espnet_front_end import CentredLogMel
 
 type Weights = dict[str, Tensor]
 
@@ -96,11 +97,11 @@ class Renaming:
             self._put(f"encoder.subsampling.convolutions.{number}", weight.movedim(1, -1).flatten(1), bias)
         older = "encoder.embed.out.0.weight" in self.theirs
         weight, bias = self.pair("encoder.embed.out.0" if older else "encoder.embed.out")
-        weight, scale = weight.unflatten(1, (len(bias), -1)).mT.flatten(1), config.width**0.5
+        weight, scale = weight.reshape(len(bias), len(bias), -1).mT.flatten(1), config.width**0.5
         self._put("encoder.subsampling.project", scale * weight, scale * bias)
 
     def encoder(self, config: EspnetConformer.Config) -> None:
-        self.ours["encoder.log_mel.filters"] = self.take("frontend.logmel.melmat")
+        self.ours["encoder.log_mel.filters"] = CentredLogMel.halves(self.take("frontend.logmel.melmat"))
         self._subsampling(config)
         for number in range(config.layers):
             ours, theirs = f"encoder.layers.{number}.", f"encoder.encoders.{number}."
