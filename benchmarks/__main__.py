@@ -46,9 +46,5 @@ if "speed" in config.only and config.teacher and config.student:
     from benchmarks.translation import against_ctranslate2
 
     show("Translation", against_ctranslate2(config.teacher, config.student, rows[config.teacher]))
-if "speed" in config.only and config.recogniser:
-    from benchmarks.recognition import against_espnet
-
-    show("Recognition", against_espnet(config.recogniser, rows[config.recogniser]))
 if "start" in config.only:
     show("Whole processes", start_times({folder: own[0].example["source"] for folder, own in rows.items()}))

@@ -58,6 +58,12 @@ def _quality(generator: Generator, inputs: Sequence[Any], references: Sequence[S
         if output.error:  # a refusal takes no time, and would flatter the figures
             raise UserError(f"{item.origin if isinstance(item, Row) else f'input {number}'}: {output.error}")
     scores: Scores = {"passes": fmean(output.passes for output in outputs)}
+    if task.speaks:
+        if isinstance(inputs[0], Row):
+            scores |= task.assess(
+                [own.values for own in outputs], [row.example for row in inputs], quick=False
+            )
+        return scores
     if not references and isinstance(inputs[0], Row):
         references = [[task.present(row.example) for row in inputs]]
     if references:

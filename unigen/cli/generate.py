@@ -13,6 +13,7 @@ from unigen.cli.control_tables import split_terms
 from unigen.cli.destinations import destination
 from unigen.cli.inputs import read_inputs, recording_of, require_input, with_drafts
 from unigen.cli.progress import report
+from unigen.cli.speaking import speaks, write_recordings
 from unigen.cli.subtitling import destinations, write_subtitles
 from unigen.config import Options
 from unigen.console import note
@@ -43,7 +44,9 @@ def generate(arguments: Sequence[str]) -> int:
             f"terms= takes words, not a file; if that name is the term, write terms=[{config.terms}]"
         )
     require_input(config.input)  # before any download
-    if config.format == "srt" or config.format == "vtt":
+    if speaks(config.checkpoint):
+        refused = write_recordings(config, loading)
+    elif config.format == "srt" or config.format == "vtt":
         generator, inputs = _open(config, loading | {"timestamps": True})
         listed, overwrite = list(inputs), config.overwrite
         files = destinations(listed, config.input, config.output, config.format, overwrite=overwrite)

@@ -7,6 +7,7 @@ from typing import Any
 from unigen.cli.control_tables import read_controls
 from unigen.codecs.recordings import Clip
 from unigen.data.files import is_table, read_records
+from unigen.data.kaldi import is_data_folder, read_utterances
 from unigen.data.lines import display_name, read_lines, scan_lines
 from unigen.errors import UserError
 from unigen.generator import Generator
@@ -45,7 +46,9 @@ def read_inputs(name: str, generator: Generator) -> Iterator[tuple[str, Any]]:
     if "language" in generator.task.columns and "language" in generator.task.adjustable:
         optional["language"] = generator.task.columns["language"]
     require_input(name)
-    if hears and path.is_dir():
+    if hears and is_data_folder(path):
+        yield from read_utterances(path).values()
+    elif hears and path.is_dir():
         files = sorted(file for file in path.rglob("*") if file.suffix.lower() in RECORDINGS)
         if not files:
             raise UserError(f"{name} holds no recordings")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from unigen.config import without
 from unigen.data.arrow import read_hub, read_parquet
 from unigen.data.delimited import read_delimited
 from unigen.data.headers import Wanted
@@ -11,6 +12,9 @@ from unigen.data.kaldi import read_data_folder
 from unigen.data.lines import display_name, read_aligned
 from unigen.data.records import Columns, Record
 from unigen.errors import UserError
+
+OPTIONAL = {"transcript"}
+"""Fields that any file may leave out."""
 
 _TABLE_SUFFIXES = {".tsv", ".csv", ".json", ".jsonl", ".ndjson", ".parquet"}
 _SPREADSHEET_SUFFIXES = {".xlsx", ".xls", ".ods", ".numbers"}
@@ -22,7 +26,8 @@ def read_records(paths: Sequence[str], columns: Columns, chosen: Sequence[str] =
     Records have the keys of `columns`. `chosen` gives the user's header name for each column, in place of
     the usual ones.
     """
-    wanted = Wanted(columns, chosen)
+    optional = {name: columns[name] for name in list(columns)[len(chosen or paths) :] if name in OPTIONAL}
+    wanted = Wanted(without(columns, *optional), chosen, {} if chosen else optional)
     if len(paths) == 1 and Path(paths[0]).is_dir():
         return read_data_folder(Path(paths[0]), wanted)
     if len(paths) == 1 and (len(wanted) > 1 or chosen or is_table(paths[0])):

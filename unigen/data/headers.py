@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 
 from unigen.data.records import Columns
 from unigen.errors import UserError
@@ -13,6 +14,8 @@ class Wanted:
 
     columns: Columns
     chosen: Sequence[str] = ()
+    optional: Columns = MappingProxyType({})
+    """Further fields, which are read only where a header names them."""
 
     def __post_init__(self) -> None:
         if self.chosen and len(self.chosen) != len(self.columns):
@@ -53,7 +56,9 @@ class Wanted:
         if missing and (self.chosen or len(header) != len(self)):
             raise self._missing(missing[0], header, origin)
         spare = (position for position in range(len(header)) if position not in found.values())
-        return {field: found[field] if field in found else next(spare) for field in self.columns}
+        found = {field: found[field] if field in found else next(spare) for field in self.columns}
+        further = Wanted(self.optional).named(header)
+        return found | {field: at for field, at in further.items() if at not in found.values()}
 
     def require_direction(self, languages: Sequence[str], origin: str) -> None:
         """A `translation` column lists its languages alphabetically, so their order means nothing."""

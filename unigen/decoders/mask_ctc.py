@@ -82,8 +82,10 @@ class MaskCtc(Decoder):
         def masks_after(done: int) -> Array:
             return (masks - done * each_pass) * (done < self.config.iterations)
 
-        return refine(engine, fill, canvas, context, mask=mask, masks_after=masks_after, trace=trace)
+        return refine(
+            engine, self.stages[1], canvas, context, mask=mask, masks_after=masks_after, trace=trace
+        )
 
     def rehearse(self, engine: Engine, batch: Batch) -> None:
         context = self._draft(engine, batch, width=2)[2]
-        rehearse_pass(engine, fill, context, self.codecs["target"].tokens().mask)
+        rehearse_pass(engine, self.stages[1], context, self.codecs["target"].tokens().mask)

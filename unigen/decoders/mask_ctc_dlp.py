@@ -34,7 +34,7 @@ class DynamicMaskCtc(MaskCtc):
     """Mask-CTC that can insert and delete: each pass merges runs of masks, resizes them, and fills some."""
 
     needs = (*MaskCtc.needs, "mask_length")
-    stages = (draft, count, fill)
+    stages = (draft, fill, count)
 
     def _masks(self, engine: Engine, canvas: Canvas) -> Array:
         return canvas.real(engine) & (canvas.tokens == self.codecs["target"].tokens().mask)

@@ -17,6 +17,7 @@ from unigen.checkpoint import Checkpoint
 from unigen.decoder import Decoder
 from unigen.engine import Stage
 from unigen.engines.onnx_modules import FRAME_SCALED, fuse
+from unigen.engines.onnx_rewrites import quantise_early
 from unigen.engines.rehearsal import input_ranges, stage_inputs
 from unigen.model import Model
 from unigen.nn.backbone import Backbone
@@ -75,6 +76,7 @@ def export_stages(
                 verbose=False,
             )
         assert program is not None
+        quantise_early(program.model.graph)
         for node in program.model.graph.all_nodes():
             node.metadata_props.clear()  # stack traces, with the paths of this machine
         if "unigen" in program.model.opset_imports:

@@ -25,7 +25,8 @@ def preset(group: str, name: str) -> Options:
     if name not in presets:
         raise unknown_name(group, name, presets)
     return anchored(
-        without(read_yaml(presets[name]), "summary", "exempt", "conformance"), presets[name].parent
+        without(read_yaml(presets[name]), "summary", "exempt", "conformance", "auxiliary"),
+        presets[name].parent,
     )
 
 
@@ -118,7 +119,7 @@ def resolve(user: Options, start: Options) -> Options:
     options = stack(layers)
     if not (model := _name(options, "model")):
         raise UserError(f"choose a model=; `unigen list models task={task}` shows those that fit")
-    method = merge(preset("model", model), {"model": {"name": model}})
+    method = merge(_auxiliary(task), preset("model", model), {"model": {"name": model}})
     known = {*method["model"]["heads"], *_under(model, inherited).get("model", {}).get("heads", ())}
     if isinstance(asked := user.get("model", {}).get("heads"), dict) and (added := asked.keys() - known):
         note(
@@ -130,6 +131,12 @@ def resolve(user: Options, start: Options) -> Options:
     if not ({"name", "train"} & options.get("data", {}).keys()):
         raise UserError(f"the task {task!r} has no demo corpus; give data.train=FILE")
     return options
+
+
+def _auxiliary(task: str) -> Options:
+    """The heads that a task's preset puts before those of any model."""
+    file = plugins.presets("task").get(task)
+    return {"model": {"heads": read_yaml(file).get("auxiliary", {}) if file else {}}}
 
 
 def relearns_vocabulary(start: Options, task: Options) -> bool:
