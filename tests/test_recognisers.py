@@ -145,7 +145,7 @@ def test_resizing_inserts_and_deletes_only_masks():
     )
     tokens = torch.tensor([[1, MASK, 2, MASK, MASK, 3], [MASK, MASK, MASK, 1, MASK, MASK]])
     canvas = Canvas(tokens, torch.ones(2, 6), torch.tensor([6, 4]))
-    peaks = decoder._resize(engine, canvas, [None, torch.arange(1.0, 13).view(2, 6, 1)])[..., 0]
+    peaks = decoder._resize(engine, canvas, torch.arange(1.0, 13).view(2, 6, 1), [])[..., 0]
     assert canvas.lengths.tolist() == [8, 3]
     assert canvas.tokens[0].tolist() == [1, MASK, MASK, MASK, 2, MASK, MASK, 3]
     assert canvas.tokens[1, :3].tolist() == [MASK, MASK, 1]
@@ -156,9 +156,12 @@ def test_resizing_inserts_and_deletes_only_masks():
 def test_dynamic_lengths_keep_to_mask_ctc_until_a_length_changes(seed):
     model = random_model(DYNAMIC, seed)
     assert search(model, name="mask_ctc_dlp", threshold=0)[0] == search(model, name="ctc")[0]
-    fixed = {"threshold": 1, "ctc_weight": 50, "iterations": 3}
-    assert search(model, name="mask_ctc_dlp", **fixed)[0] == search(model, name="mask_ctc", **fixed)[0]
-    free = {"name": "mask_ctc_dlp", "threshold": 1, "ctc_weight": 0, "iterations": 3}
+    fixed = {"threshold": 1, "iterations": 3}
+    assert (
+        search(model, name="mask_ctc_dlp", length_prior=50, **fixed)[0]
+        == search(model, name="mask_ctc", **fixed)[0]
+    )
+    free = {"name": "mask_ctc_dlp", "threshold": 1, "length_prior": 0, "iterations": 3}
     assert search(model, **free)[0] == [search(model, [source], **free)[0][0] for source in SOURCES]
     model.heads["mask_length"].output.bias[0] = 100
     assert search(model, **free)[0] == [[]] * len(SOURCES)
