@@ -36,7 +36,7 @@ def _mel_settings(name: str) -> Options:
     """What the vocoder was trained on. What its files leave unsaid is as in SpeechT5's feature extractor."""
     config = _settings_file(name, "config.json")
     if config is None:
-        raise UserError(f"found no config.json for the vocoder {name}")
+        raise UserError(f"found no config.json for the vocoder {name}; check its name, and the network")
     if ARCHITECTURE not in (config.get("architectures") or ()):
         raise UserError(f"the vocoder {name} is a {config.get('architectures')}; unigen runs {ARCHITECTURE}")
     features = _settings_file(name, "preprocessor_config.json") or {}
