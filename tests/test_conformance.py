@@ -5,7 +5,7 @@ import pytest
 from unigen import conformance, plugins
 from unigen.training.plan import fitting_models
 
-QUICK_ON_SPEECH = {"ar", "cmlm", "dag", "mask_ctc"}  # on text, every preset
+QUICK_ON_SPEECH = {"ar", "cmlm", "dag", "mask_ctc", "paraformer", "sc_ctc"}  # on text, every preset
 ONE_OF_EACH_FAMILY = {("mt", "ar"), ("mt", "glat_ctc"), ("seq2seq", "cmlm"), ("asr", "mask_ctc")}
 
 for task in plugins.names("task"):

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Literal
 
 from unigen import evaluation, plugins
@@ -13,6 +12,7 @@ from unigen.console import note
 from unigen.data.lines import display_name, read_aligned
 from unigen.data.splits import Splits, inherited_reading, redirected
 from unigen.errors import UserError
+from unigen.hub import locate
 from unigen.loading import load_generator
 from unigen.metrics import Metric, Scores, TokenisedBleu
 from unigen.metrics.bootstrap import RESAMPLES, SEED, TAIL, Bootstrap
@@ -47,9 +47,9 @@ def read_test_rows(
     folder: str, loading: Options, asked: Options, split: Literal["test", "valid"], owner: str | None = None
 ) -> list[evaluation.Row]:
     """A split of the data that the `data.*` options name; by default, of `owner`'s or `folder`'s own."""
-    checkpoint = Checkpoint(Path(folder))
+    checkpoint = Checkpoint(locate(folder))
     checkpoint.adjust_task(loading.get("task", {}))
-    data = (Checkpoint(Path(owner)) if owner else checkpoint).options["data"]
+    data = (Checkpoint(locate(owner)) if owner else checkpoint).options["data"]
     if other := {"train", "valid", "test"} & asked.keys() - {split}:
         raise UserError(f"data.{other.pop()} is not read when split={split}")
     if files := asked.get(split):

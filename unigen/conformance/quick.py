@@ -72,6 +72,8 @@ class QuickChecks(Subject):
         assert others == [b"", first, first, b""]
 
     def test_an_over_long_row_is_refused_alone(self, brief: Trained) -> None:
+        if brief.windowed:
+            pytest.skip("the task decodes a long recording in windows")
         generator, good = unigen.load(brief.folder, engine="torch"), brief.inputs[0]
         long = (np.full(8000 * 3600, 0.1, np.float32), 8000) if brief.hears else "word " * 100_000
         refused, kept = generator.generate([long, good], keep_going=True)
@@ -79,6 +81,19 @@ class QuickChecks(Subject):
         assert (kept.error, content(kept)) == (None, content(generator.generate([good])[0]))
         with pytest.raises(UserError, match="input 2"):
             generator.generate([good, long])
+
+    def test_a_long_recording_is_heard_to_its_end(self, brief: Trained) -> None:
+        if not brief.windowed:
+            pytest.skip("the task refuses long inputs")
+        generator = unigen.load(brief.folder, engine="torch", task={"max_seconds": 3})
+        samples, rate = generator.codecs["source"].decode(generator.codecs["source"].encode(brief.inputs[0]))
+        long = (np.resize(samples, 7 * rate), rate)
+        *earlier, last = generator.parts(generator.requests([long]))
+        assert len(earlier) > 1
+        assert (last.output.error, last.seconds) == (None, (7, 7))
+        outputs = generator.generate([long, brief.inputs[0]])
+        assert outputs[0].text == "".join(part.output.text for part in (*earlier, last))
+        assert outputs[1].text == generator.generate(brief.inputs[:1])[0].text
 
     def test_rows_that_cannot_align_are_counted(self, brief: Trained) -> None:
         model, batch = brief.checkpoint.model(), brief.batch(range(3)).map(torch.from_numpy)

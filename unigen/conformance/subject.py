@@ -55,6 +55,7 @@ class Trained:
         self.folder = folder
         self.checkpoint = Checkpoint(folder)
         self.hears = self.checkpoint.codecs["source"].kind == "audio"
+        self.windowed = bool(getattr(self.checkpoint.codecs["source"], "window", 0))
         self.speaks = self.checkpoint.task.speaks
         self.tiny = (np.full(80, 0.1), 16_000) if self.hears else "a" if self.speaks else "."
         """The shortest input that has an output."""

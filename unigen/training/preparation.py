@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import torch
 
+from unigen.codecs.audio import AudioCodec
 from unigen.codecs.base import Codec, distinct
 from unigen.console import note, progress_bar
 from unigen.data.batching import Encoded
@@ -93,7 +94,9 @@ def encode_rows(rows: Sequence[Row], codecs: Mapping[str, Codec], fate: str) -> 
 def check_inputs(rows: Sequence[Row], task: Task, codecs: Mapping[str, Codec]) -> None:
     """A broken validation row should stop a run at its start, not at its first validation."""
     read = codecs if task.speaks else {name: codecs[name] for name in task.inputs}
-    for _ in encode_rows(rows, read, "are not scored" if task.speaks else "count as empty"):
+    windowed = any(isinstance(codec, AudioCodec) and codec.window for codec in read.values())
+    fate = "are decoded in windows, or as empty" if windowed else "count as empty"
+    for _ in encode_rows(rows, read, "are not scored" if task.speaks else fate):
         pass
 
 
