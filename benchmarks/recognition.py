@@ -78,12 +78,14 @@ def against_espnet(config: Config, threshold: float) -> list[dict[str, object]]:
     for name, own in ours.items():
         outputs = own.generate(clips)
         same = sum(_ids(own, clip) == ids for clip, ids in zip(clips, their_ids, strict=True))
+        batched = 1000 / throughputs({name: own.generate}, clips, rounds=1)[name]
         rows.append(
             row(name, [output.text for output in outputs])
             | {
                 "same tokens": f"{same} of {len(clips)}",
                 "passes": sum(output.passes for output in outputs) / len(clips),
-                "batched, clips a second": throughputs({name: own.generate}, clips, rounds=1)[name],
+                "batched, ms a clip": batched,
+                "batched, times faster": best / batched,
             }
         )
     return [dict.fromkeys(rows[-1], "") | own for own in rows]

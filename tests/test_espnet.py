@@ -249,6 +249,29 @@ def test_it_fine_tunes_and_evaluates_on_a_kaldi_folder(recipe, train, command, t
 
 
 @needs_espnet
+def test_generate_reads_segments_and_times_their_words(recipe, command, tmp_path):
+    (tmp_path / "wav.scp").write_text(f"talk {recipe}/data/0.wav\n")
+    (tmp_path / "segments").write_text("late talk 1 2\nwhole talk 0 -1\n")
+    options = [f"checkpoint={recipe / 'out'}", f"input={tmp_path}", "engine=torch", "threads=1"]
+    lines = command("generate", *options)[1].splitlines()
+    assert len(lines) == 2 and lines[1] == their_results(recipe)[0][0]
+    timed = load(recipe / "out", engine="torch", timestamps=True).generate([recipe / "data/0.wav"])[0]
+    assert timed.words and all(0 <= word.start <= word.end <= 2 for word in timed.words)
+
+
+@needs_espnet
+def test_a_ctc_model_takes_a_new_masked_decoder(recipe, train, command, tmp_path):
+    write_model(tmp_path, CTC)
+    import_into(command, tmp_path, f"calibration={recipe / 'data'}")
+    options = [f"data.{split}={recipe / 'data'}" for split in ("train", "valid")]
+    options += [f"init={tmp_path / 'out'}", "model=mask_ctc", "model.backbone.rate_share=0", "threads=1"]
+    before = Checkpoint(tmp_path / "out").weights()
+    after = Checkpoint(train(tmp_path / "tuned", *options, "train.max_steps=2")).weights()
+    assert "heads.masked.output.weight" in after.keys() - before.keys()
+    torch.testing.assert_close(after["encoder.norm.weight"], before["encoder.norm.weight"])
+
+
+@needs_espnet
 def test_a_hybrid_model_gives_its_ctc_branch_and_says_so(command, tmp_path):
     words = ["<blank>", "<unk>", *sorted({*" ".join(TEXTS).split()}), "<sos/eos>"]
     hybrid = {"model": "espnet", "decoder": "transformer", "token_type": "word", "token_list": words}
