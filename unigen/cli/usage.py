@@ -25,7 +25,7 @@ unigen train task=asr data.train=data/train          a Kaldi-style folder
 unigen train data=an4 data.root=DIR                  a known corpus, in DIR/an4
 unigen train recipe=NAME data.root=DIR               a measured run
 
-  out=DIR  train.max_minutes=N  train.max_steps=N  seed=N  init=CHECKPOINT  resume=true
+  out=DIR  train.max_minutes=N  train.max_steps=N  seed=N  init=CHECKPOINT|hf:NAME  resume=true
   device=auto|cpu|cuda  threads=N  config=FILE.yaml
   loss=NAME|[A,B]  loss.NAME.OPTION=VALUE   see `unigen list losses`
   data.backward=true                     exchange source and target
@@ -37,11 +37,13 @@ unigen train recipe=NAME data.root=DIR               a measured run
     "generate": Command(
         "generate:generate",
         "write one output for each input line",
-        """unigen generate checkpoint=DIR input=FILE|FOLDER|- [output=FILE] [format=text|jsonl]
+        """unigen generate checkpoint=DIR|hf:NAME input=FILE|FOLDER|- [output=PATH] [format=text|jsonl|srt|vtt]
 
 For speech an input line is a recording's path; input= may also be a recording or a folder of them.
+Subtitles for several recordings, and synthesised speech, go to output=FOLDER.
 
-  terms=[A,B]                            words or phrases that every output must have (editing models)
+  timestamps=true                        with format=jsonl, each spoken word's time and confidence
+  terms=[A,B]                            words that an editing model must write, or a CTC recogniser favours
   draft=FILE                             a line to start from for each input (editing models)
   task.language=CODE                     for a model that writes several
   trace=true                             show the canvas after each pass

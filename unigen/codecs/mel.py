@@ -35,7 +35,7 @@ class Speech(NamedTuple):
     samples: NDArray[np.float32]  # mono, from -1 to 1
     rate: int
     mel: NDArray[np.float32]  # (frames, bins)
-    durations: NDArray[np.float64]  # (phonemes,) in seconds
+    durations: NDArray[np.floating]  # (phonemes,) in seconds
 
 
 def durations_in(frames: NDArray[Any]) -> NDArray[np.int64]:

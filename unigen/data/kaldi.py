@@ -104,6 +104,7 @@ def read_data_folder(folder: Path, wanted: Wanted) -> list[Record]:
     """A field is the audio, or comes from the file with one of its names. `data.columns` names files."""
     utterances = read_utterances(folder)
     files = {field: _file_of(folder, field, wanted) for field in wanted.columns}
+    files |= {field: field for field in wanted.optional if (folder / field).is_file()}
     if RECORDINGS not in files.values():
         raise UserError(f"{folder} is a folder of speech, and nothing here reads audio from its {RECORDINGS}")
     tables = {name: _read_table(folder / name) for name in files.values() if name != RECORDINGS}

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import numpy as np
 from msgspec import Meta
@@ -18,7 +18,7 @@ from unigen.decoders.ctc import PathKeeper
 from unigen.decoders.favoured import FavouredWords, Sum
 from unigen.decoders.fusion import Fusion, FusionConfig
 from unigen.decoders.prefixes import PrefixSearch
-from unigen.engine import Engine
+from unigen.engine import Engine, Stage
 from unigen.streams import Batch, Hypotheses
 
 if TYPE_CHECKING:
@@ -53,8 +53,8 @@ class CtcBeam(Proposer, PathKeeper):
         length_bonus: Annotated[float, Meta(ge=-100, le=100)] | None = None
         """Added for each token; by default 3 times `lm_weight`, and 0 without a language model."""
 
-    needs = ("ctc",)
-    stages = (likeliest_symbols,)
+    needs: ClassVar[tuple[str, ...]] = ("ctc",)
+    stages: ClassVar[tuple[Stage, ...]] = (likeliest_symbols,)
     favours_terms = True
 
     def __init__(self, config: Config, codecs: Mapping[str, Codec]) -> None:

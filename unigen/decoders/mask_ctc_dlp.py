@@ -94,7 +94,7 @@ class DynamicMaskCtc(MaskCtc):
                     fill, *this, masks, remask, weights, peaks, *condition
                 )
             if trace:
-                trace(*xp.nonzero(active), Stream("tokens", canvas.tokens[active], canvas.lengths[active]))
+                trace(xp.nonzero(active)[0], Stream("tokens", canvas.tokens[active], canvas.lengths[active]))
         return passes
 
     def rehearse(self, engine: Engine, batch: Batch) -> None:
