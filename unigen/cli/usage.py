@@ -37,7 +37,8 @@ unigen train recipe=NAME data.root=DIR               a measured run
     "generate": Command(
         "generate:generate",
         "write one output for each input line",
-        """unigen generate checkpoint=DIR|hf:NAME input=FILE|FOLDER|- [output=PATH] [format=text|jsonl|srt|vtt]
+        """unigen generate checkpoint=DIR|hf:NAME input=FILE|FOLDER|- [output=PATH]
+                [format=text|jsonl|srt|vtt]
 
 For speech an input line is a recording's path; input= may also be a recording or a folder of them.
 Subtitles for several recordings, and synthesised speech, go to output=FOLDER.
