@@ -26,7 +26,7 @@ def _with_context(stage: Stage, model: Model, *inputs: Tensor) -> tuple[Tensor, 
     """A search's first stage, and then the causal head's view of the same run of the encoder."""
     import torch
 
-    memory = model.encode(*inputs[:2])
+    memory = model.encode(inputs[0], inputs[1])
     encoded: Any = SimpleNamespace(heads=model.heads, encode=lambda *_: memory)
     visible, *keys_and_values = pack(model.heads["causal"].read(memory))
     return *stage(encoded, *inputs), visible, torch.cat(keys_and_values, dim=2)
@@ -45,7 +45,7 @@ def rescore(
 ) -> tuple[Tensor]:
     """The mean log-probability of each candidate, given the source in row `owners`."""
     head = model.heads["causal"]
-    arrays = [visible, *joined.split(model.config.width, dim=2)]
+    arrays = [visible, *joined.chunk(2 * len(head.stack.layers), dim=2)]
     context = unpack([array.index_select(0, owners) for array in arrays])
     return (head.log_probabilities(context, tokens, lengths),)
 
@@ -115,6 +115,6 @@ class OrthrosCtc(Rescored, CtcBeam):
         rescoring: Share = 1.0
         """The causal head's share of a candidate's rank. The rest is the search's own score."""
 
-    needs = (*CtcBeam.needs, "causal")
+    needs = (*CtcBeam.needs, "causal")  # type: ignore[assignment]
     encoding = likeliest_symbols
-    stages = (symbols_with_context, rescore)
+    stages = (symbols_with_context, rescore)  # type: ignore[assignment]
