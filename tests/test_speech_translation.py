@@ -30,7 +30,8 @@ ORTHROS = {
 }
 SEARCHES = [("orthros_cmlm", "mask_predict", "lengths"), ("orthros_ctc", "ctc_beam", "beam_size")]
 SPEECH = {"source": AudioCodec(16_000, 60), "target": Letters(), "transcript": Letters()}
-FAST_MD = {"transcript": {}, "intermediates": {}, "causal": {"spare": 4}}
+SAID = {"stream": "transcript"}
+FAST_MD = {"transcript": SAID, "intermediates": SAID, "causal": {"spare": 4}}
 
 
 def stepwise(head, memory, tokens):
@@ -148,7 +149,7 @@ def test_several_masks_average_the_plain_loss():
 
 
 def test_the_text_task_reads_the_transcript_where_there_is_one():
-    model = speech_model({"transcript": {}, "masked": {"name": "multi_mask", "text_weight": 0.5}})
+    model = speech_model({"transcript": SAID, "masked": {"name": "multi_mask", "text_weight": 0.5}})
     blank, first, second = (losses(model, speech_batch([own]))["masked"] for own in ([], [1, 2], [3, 3]))
     model.heads["masked"].text_encoder = None
     assert blank == pytest.approx(losses(model, speech_batch([[1, 2]]))["masked"])
@@ -192,6 +193,13 @@ def test_ctc_sampling_takes_the_drafts_that_are_near_enough(sampling, drafted):
 def test_every_model_gets_the_same_recognition_loss(model):
     heads = plan_run(parse(["task=speech_translation", f"model={model}"])).model.heads
     assert (next(iter(heads)), heads["transcript"]["weight"]) == ("transcript", 0.5)
+
+
+@pytest.mark.parametrize("task", ["asr", "mt"])
+@pytest.mark.parametrize("model", ["orthros_cmlm", "orthros_ctc", "fast_md"])
+def test_a_task_without_a_transcript_stream_refuses_these_models(task, model):
+    with pytest.raises(UserError, match="the stream 'transcript', which the task does not have"):
+        plan_run(parse([f"task={task}", f"model={model}"]))
 
 
 def test_the_demo_reorders_words():
