@@ -1,6 +1,7 @@
 """Orthros and Fast-MD against their oracles, on tiny random networks; and the task's data."""
 
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 import pytest
@@ -89,6 +90,15 @@ class TestOrthros:
         search(model, name=orthros, **{count: 4})
         assert calls == ["encoder", "heads.causal.stack"]
         assert len(model.heads["causal"].stack.layers) == 1
+
+
+def test_repeats_are_merged_before_rescoring():
+    model = random_model(ORTHROS, 0)
+    plain = proposals(model, name="orthros_cmlm")[0]
+    merged, found = proposals(model, name="orthros_cmlm", merge_repeats=True)
+    assert plain != merged == [[token for token, _ in groupby(tokens)] for tokens in plain]
+    last = stepwise(model.heads["causal"], encode(model, SOURCES[-1]), merged[-1])
+    assert float(found.scores[-1]) == pytest.approx(np.exp(np.mean(last)), rel=1e-4)
 
 
 def test_an_empty_slot_never_wins():

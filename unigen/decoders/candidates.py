@@ -104,3 +104,10 @@ def without_blanks(engine: Engine, codec: TokenCodec, tokens: Array, lengths: Ar
     if not engine.xp.any(blanks := tokens == codec.blank):
         return Stream("tokens", tokens, lengths)
     return compact(engine, tokens, (engine.arange(tokens.shape[1]) < lengths[:, None]) & ~blanks)
+
+
+def without_repeats(engine: Engine, stream: Stream) -> Stream:
+    tokens = stream.values
+    kept = engine.arange(tokens.shape[1]) < stream.lengths[:, None]
+    kept[:, 1:] &= tokens[:, 1:] != tokens[:, :-1]
+    return compact(engine, tokens, kept)

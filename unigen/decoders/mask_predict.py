@@ -14,6 +14,7 @@ from unigen.decoders.candidates import (
     penalised,
     trace_first,
     without_blanks,
+    without_repeats,
 )
 from unigen.decoders.refinement import Canvas, masked_logits, refine, rehearse_pass, split_pass, write
 from unigen.engine import Engine, Stage
@@ -49,6 +50,8 @@ class LengthBeam(Proposer):
         """How many lengths to decode."""
         length_penalty: NonNegative = 1.0
         """A candidate's log-probability is divided by its length to this power; more favours long ones."""
+        merge_repeats: bool = False
+        """Write a run of equal tokens once. It helps a weak model, but no output can then say "two two"."""
 
     needs: ClassVar[tuple[str, ...]] = ("length", "masked")
     stages: ClassVar[tuple[Stage, ...]] = (plan, fill)
@@ -81,6 +84,8 @@ class LengthBeam(Proposer):
         canvas = Canvas(engine.full(shape, self.mask), engine.full(shape, 0.0), lengths)
         passes = self.complete(engine, canvas, condition, trace_first(trace, count))
         target = without_blanks(engine, self.codecs["target"].tokens(), canvas.tokens, lengths)
+        if self.config.merge_repeats:
+            target = without_repeats(engine, target)
         scores = penalised(engine, canvas.scores(engine), lengths, count, self.config.length_penalty)
         return Hypotheses({"target": target}, scores, passes)
 
