@@ -41,6 +41,35 @@ def test_joined_mp3_files_are_read_to_the_end():
     assert 9 <= len(AUDIO.encode(mp3(TONE) * 3)) / RATE < 9.5
 
 
+def test_joined_ogg_files_and_a_wav_with_no_length_are_read_to_the_end():
+    files = [io.BytesIO() for _ in range(3)]
+    for file, form in zip(files, ("OGG", "OGG", "WAV"), strict=True):
+        soundfile.write(file, TONE, RATE, format=form)
+    first, second, wav = (file.getvalue() for file in files)
+    assert len(AUDIO.encode(first + second)) / RATE == pytest.approx(6, abs=0.1)
+    assert len(AUDIO.encode(wav[:4] + bytes(4) + wav[8:40] + bytes(4) + wav[44:])) == len(TONE)
+
+
+def test_a_damaged_mp3_is_reported(capsys):
+    whole = mp3(np.tile(TONE, 3))
+    AUDIO.encode(whole)
+    assert not capsys.readouterr().err
+    AUDIO.encode(whole[: len(whole) // 2])
+    assert "may be damaged" in capsys.readouterr().err
+
+
+def test_a_videos_sound_keeps_its_time(tmp_path):
+    with av.open(tmp_path / "film.mkv", "w") as file:
+        picture, sound = file.add_stream("ffv1", rate=1), file.add_stream("flac", rate=RATE, layout="mono")
+        still = av.VideoFrame(640, 480, "yuv420p")
+        frame = av.AudioFrame.from_ndarray(TONE[None], format="fltp", layout="mono")
+        still.pts, frame.rate, frame.pts = 0, RATE, 5 * RATE
+        file.mux([*picture.encode(still), *picture.encode(None), *sound.encode(frame), *sound.encode(None)])
+    assert np.flatnonzero(AUDIO.encode(tmp_path / "film.mkv"))[[0, -1]] / RATE == pytest.approx(
+        [5, 8], abs=0.06
+    )
+
+
 def test_a_phone_recording_opens(tmp_path):
     with av.open(tmp_path / "memo.m4a", "w") as file:
         stream = file.add_stream("aac", rate=RATE, layout="mono")
@@ -145,6 +174,9 @@ def test_a_word_that_two_windows_time_differently_is_taken_once():
         taken = seam.take([Word("on", first, first + 0.5, 1)], 0, 0, 10)
         taken += seam.take([Word("on", second - 9, second - 8.5, 1)], 9, 10, 20)
         assert len(taken) == 1
+    seam = Seam()
+    assert seam.take([Word("on", 9.94, 9.98, 1)], 0, 0, 10)
+    assert seam.take([Word("on", 1, 1.04, 1), Word("on", 1.5, 2, 1)], 9, 10, 20) == [Word("on", 10.5, 11, 1)]
 
 
 @quick

@@ -142,7 +142,9 @@ class Generator:
             and self._audio
             and "ctc" in self.decoder.heads
         ):
-            raise UserError("this decoder cannot honour terms=; decoder=ctc_beam favours them")
+            raise UserError(
+                "this decoder cannot honour terms=; decoder=ctc_beam favours them, without rerank="
+            )
         require(self.decoder, asked(controls))
 
     def _check_favoured(self, terms: Sequence[str]) -> None:

@@ -26,7 +26,7 @@ def _cues(words: Iterable[Word]) -> Iterator[tuple[list[Word], float]]:
             or cue[-1].text.endswith(SENTENCE_ENDS)
             or len(_lines([*cue, word])) > LINES
         ):
-            yield cue, min(cue[-1].end + LINGER, word.start)
+            yield cue, min(cue[-1].end + LINGER, word.start, max(cue[-1].end, cue[0].start + LONGEST))
             cue = []
         cue.append(word)
     if cue:

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from unigen.codecs.base import TokenCodec
 from unigen.codecs.constraints import is_unspaced
 
+JITTER = 0.15  # seconds by which two windows may disagree about a word
+
 
 class Word(NamedTuple):
     text: str
@@ -48,13 +50,16 @@ class Seam:
     """Chooses each word once from windows that overlap, though each times it a little differently."""
 
     def __init__(self) -> None:
-        self.reached = 0.0  # the end of the last word taken
+        self.last = Word("", 0.0, 0.0, 0.0)
 
     def take(self, words: Sequence[Word], start: float, own_start: float, own_end: float) -> list[Word]:
         """A window's own words, timed from the recording's start. It hears badly at its very edge."""
-        taken, earliest = [], max(self.reached, (start + own_start) / 2)
-        for word in words:
-            if earliest <= start + (word.start + word.end) / 2 <= own_end:
-                taken.append(word._replace(start=max(start + word.start, self.reached), end=start + word.end))
-                self.reached = taken[-1].end
+        taken, earliest = list[Word](), max(self.last.end, (start + own_start) / 2)
+        for number, word in enumerate(words):
+            middle, last = start + (word.start + word.end) / 2, self.last
+            is_repeat = number > 0 and words[number - 1].text == word.text  # this window heard both
+            is_near = not taken and middle - (last.start + last.end) / 2 < JITTER
+            if earliest <= middle <= own_end and (word.text != last.text or is_repeat or not is_near):
+                self.last = word._replace(start=max(start + word.start, last.end), end=start + word.end)
+                taken.append(self.last)
         return taken

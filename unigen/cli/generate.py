@@ -48,7 +48,8 @@ def generate(arguments: Sequence[str]) -> int:
         refused = write_recordings(config, loading)
     elif config.format == "srt" or config.format == "vtt":
         generator, inputs = _open(config, loading | {"timestamps": True})
-        listed, overwrite = list(inputs), config.overwrite
+        listed = [(origin, item) for origin, item in inputs if not isinstance(item, str) or item.strip()]
+        overwrite = config.overwrite
         files = destinations(listed, config.input, config.output, config.format, overwrite=overwrite)
         parts = generator.parts(
             generator.requests(item for _, item in listed), terms=split_terms(config.terms)
@@ -92,11 +93,14 @@ def _write_lines(
     for part in generator.parts(generator.requests(items()), terms=split_terms(config.terms), at_once=typed):
         origin, item = waiting.popleft() if part.last else waiting[0]
         refused += report(origin, part, with_text=True)
-        if config.format == "jsonl":
+        if config.format == "jsonl" or stream is not sys.stdout:  # a file never gets half a recording's text
             held.append(part)
-            if part.last:
-                print(json.dumps(_row(next(whole(held)), item), ensure_ascii=False), file=stream, flush=hears)
-                held.clear()
+            if not part.last:
+                continue
+            part, held = Part(next(whole(held))), []
+        if config.format == "jsonl":
+            row = _row(part.output, item, timed=generator.timestamps)
+            print(json.dumps(row, ensure_ascii=False), file=stream, flush=hears)
             continue
         for number, canvas in enumerate(part.output.trace, start=1):
             note(f"{origin} pass {number}: {canvas}")
@@ -106,12 +110,13 @@ def _write_lines(
     return refused
 
 
-def _row(output: Output, item: Any) -> Options:
-    row = {"output": output.text, "confidence": round(output.confidence, 4), "passes": output.passes}
+def _row(output: Output, item: Any, *, timed: bool) -> Options:
+    row: Options = {"output": output.text, "confidence": round(output.confidence, 4), "passes": output.passes}
     words = [
         {"word": text, "start": round(start, 3), "end": round(end, 3), "confidence": round(confidence, 4)}
         for text, start, end, confidence, _ in output.words
     ]
-    extras = {"words": words, "trace": output.trace, "unfinished": output.unfinished, "error": output.error}
+    row |= {"words": words} if timed else {}
+    extras = {"trace": output.trace, "unfinished": output.unfinished, "error": output.error}
     path = {"input": str(source)} if (source := recording_of(item)) else {}
     return path | row | {key: value for key, value in extras.items() if value}

@@ -29,6 +29,11 @@ RECORDINGS = {
     ".mov",
     ".mkv",
     ".webm",
+    ".m4v",
+    ".mka",
+    ".3gp",
+    ".caf",
+    ".au",
 }
 
 

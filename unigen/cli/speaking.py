@@ -32,7 +32,7 @@ def speaks(checkpoint: str) -> bool:
 
 def write_recordings(config: GenerateConfig, loading: Options) -> int:
     """Return how many inputs were refused. Such an input, like a blank one, has an empty line and no file."""
-    folder, refused = _folder(config), 0
+    folder, refused, number = _folder(config), 0, 0
     generator = load_generator(config.checkpoint, loading)
     inputs, origins = tee(_read(config.input, generator))
     typed = config.input == "-" and sys.stdin.isatty()
@@ -44,11 +44,15 @@ def write_recordings(config: GenerateConfig, loading: Options) -> int:
             note(f"error: {origin}: {output.error.removeprefix(f'{origin}: ')}")
         if speech := output.values.get("target"):
             write_wav(path, speech.samples, speech.rate)
+        elif config.overwrite:  # or an earlier run's speech would stand for this line
+            path.unlink(missing_ok=True)
         name = str(path) if speech else ""
         print(
             json.dumps(_row(output, name), ensure_ascii=False) if config.format == "jsonl" else name,
             flush=True,
         )
+    if (stale := folder / f"{number + 1:0{DIGITS}}.wav").exists():
+        note(f"{stale} and any later files are from an earlier run")
     return refused
 
 

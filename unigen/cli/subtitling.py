@@ -20,7 +20,7 @@ def destinations(
     """One recording's subtitles go to a file or to standard output, and others' to a folder."""
     source = Path(name)
     is_one = source.suffix.lower() in RECORDINGS and not source.is_dir()
-    if is_one and not (output and Path(output).is_dir()):
+    if is_one and not (output and (output.endswith("/") or Path(output).is_dir())):
         return [output]
     if output in (None, "-"):
         raise UserError(f"format={form} writes a file for each recording of {name}; give output=FOLDER")

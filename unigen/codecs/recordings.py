@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from unigen.errors import UserError
 PLAIN = (b"RIF", b"RF64", b"riff", b"fLaC", b"OggS", b"FORM", b"NIST", b"caff", b".snd")
 """How the files begin that libsndfile reads: WAV, FLAC, Ogg, AIFF, SPHERE, CAF and AU."""
 
+UNKNOWN, HEADER = 2**62, 4096  # more frames than any file has, and more bytes than an empty one
 MOST_CHANNELS = 64
 OVERSHOOT = 0.5  # seconds by which a clip may end after its recording, as Kaldi allows
 PAUSE = 0.4  # seconds over which a cut should be quiet: longer than a stop inside a word
@@ -78,6 +79,16 @@ def _from_file(file: Any, clip: Clip, name: object) -> Reader:
     return Reader(rate, frames, read)
 
 
+def _is_plain(source: BinaryIO) -> bool:
+    """Whether libsndfile reads it all. Of joined Ogg streams, each with a serial number, it reads one."""
+    opening = ending = source.read(18)
+    if opening.startswith(b"OggS"):
+        source.seek(max(0, source.seek(0, io.SEEK_END) - 2**16))
+        ending = b"OggS" + source.read().rpartition(b"OggS")[2]
+    source.seek(0)
+    return not opening or (opening.startswith(PLAIN) and opening[14:18] == ending[14:18])
+
+
 @contextmanager
 def opened(value: Any) -> Iterator[Reader]:
     """Open a path, a `Clip`, a file's bytes, or `(samples, rate)`, without decoding it."""
@@ -93,18 +104,18 @@ def opened(value: Any) -> Iterator[Reader]:
     name = "the recording" if isinstance(value, bytes) else value
     try:
         with io.BytesIO(value) if isinstance(value, bytes) else Path(value).open("rb", buffering=0) as source:
-            opening, _ = source.read(4), source.seek(0)
-            if opening.startswith(PLAIN) or not opening or clip:  # only libsndfile seeks to the sample
+            if _is_plain(source) or clip:  # only libsndfile seeks to the sample
                 # Given a descriptor, it reads without calling back into Python.
-                with soundfile.SoundFile(
-                    source if isinstance(value, bytes) else source.fileno(), closefd=False
-                ) as file:
-                    yield _from_file(file, clip or Clip(Path()), name)
-            else:
-                from unigen.codecs.compressed import decoding
+                handle = source if isinstance(value, bytes) else source.fileno()
+                with soundfile.SoundFile(handle, closefd=False) as file:
+                    # A recorder that crashed or wrote to a pipe left no length in the header.
+                    if 0 < file.frames < UNKNOWN or clip or source.seek(0, io.SEEK_END) <= HEADER:
+                        yield _from_file(file, clip or Clip(Path()), name)
+                        return
+            from unigen.codecs.compressed import decoding
 
-                with decoding(source) as parts:
-                    yield Reader(*parts)
+            with decoding(source, name) as parts:
+                yield Reader(*parts)
     except soundfile.LibsndfileError as error:
         raise UserError(f"cannot read {name} as audio: {error.error_string}") from None
     except ValueError as error:

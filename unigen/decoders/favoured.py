@@ -1,6 +1,6 @@
 """Words for a beam search to favour, however the vocabulary spells them."""
 
-import re
+import unicodedata
 from codecs import utf_8_decode
 from collections.abc import Hashable, Iterable
 from functools import lru_cache
@@ -14,11 +14,12 @@ MOST_LETTERS = 8  # a longer term earns no more, or a long one could be read int
 
 def _key(text: str) -> str:
     """Letter case and punctuation do not count."""
-    return re.sub(r"[^\w']+", " ", text.casefold())
+    letters = unicodedata.normalize("NFC", text.casefold()).replace("’", "'")
+    return "".join(own if own == "'" or unicodedata.category(own)[0] in "LMN" else " " for own in letters)
 
 
 def plain(term: str) -> str:
-    return _key(term).strip()
+    return " ".join(_key(term).split())
 
 
 class FavouredWords:

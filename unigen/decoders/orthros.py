@@ -54,7 +54,10 @@ class Rescored(Proposer):
     """Goes before a proposer among a class's bases. `stages[0]` takes the place of its stage `encoding`."""
 
     encoding: ClassVar[Stage]
-    honours: ClassVar[tuple[str, ...]] = ()
+
+    def check(self) -> None:
+        super().check()
+        self.honours = ()  # rescoring would undo any favour shown to terms
 
     def _tapped(self, engine: Engine) -> tuple[Engine, list[Array]]:
         """An engine for the proposer, and the list in which it leaves the causal head's context."""
@@ -115,6 +118,6 @@ class OrthrosCtc(Rescored, CtcBeam):
         rescoring: Share = 1.0
         """The causal head's share of a candidate's rank. The rest is the search's own score."""
 
-    needs = (*CtcBeam.needs, "causal")  # type: ignore[assignment]
+    needs = (*CtcBeam.needs, "causal")
     encoding = likeliest_symbols
-    stages = (symbols_with_context, rescore)  # type: ignore[assignment]
+    stages = (symbols_with_context, rescore)

@@ -109,6 +109,8 @@ class Reranked(Decoder):
         super().__init__(proposer.config, proposer.codecs)
         for declared in ("needs", "stages", "batch_tokens", "honours", "heads"):
             setattr(self, declared, getattr(proposer, declared))
+        if proposer.favours_terms:  # reranking would undo the favour
+            self.honours = ()
         self.proposer = proposer
         self.rerankers = rerankers
         self.weight = weight

@@ -113,7 +113,7 @@ class Run:
 
         begun = (folder / CONFIG).exists()
         origin = folder if begun else self.start
-        if origin and relearns_vocabulary(Checkpoint(origin).options["task"], config.task):
+        if origin and relearns_vocabulary(Checkpoint(origin).options["task"], plan.options["task"]):
             origin = None
         codecs = Checkpoint(origin).load_codecs(plan.task) if origin else fit_codecs(plan.task, rows)
         check_inputs(valid, plan.task, codecs)

@@ -1,12 +1,11 @@
 """Whether a run's options about its data and teachers suit its task."""
 
-from pathlib import Path
-
 from unigen import plugins
 from unigen.checkpoint import Checkpoint
 from unigen.config import Options, without
 from unigen.data.splits import DataConfig, data_config
 from unigen.errors import UserError
+from unigen.hub import locate
 from unigen.loading import choose_decoder
 from unigen.task import Task
 from unigen.training.config import RECIPE, RunConfig
@@ -59,7 +58,7 @@ def check_teachers(config: RunConfig, task: Task) -> None:
     for role, reference in config.helpers.items():
         if role == "init" or reference.startswith(RECIPE):
             continue
-        teacher, is_backward = Checkpoint(Path(reference)), role == "backward_teacher"
+        teacher, is_backward = Checkpoint(locate(reference)), role == "backward_teacher"
         _ = teacher.findings  # there are weights
         choose_decoder(teacher, config.teacher_decoder)
         reason = task.unfit_teacher(teacher.task)
