@@ -85,7 +85,7 @@ def decoding(file: BinaryIO, name: object) -> Iterator[tuple[int, int, Callable[
                     parts.append(block)
                     size += len(block)
                 taken, held = np.split(np.concatenate(parts), [count])
-                return taken
+                return np.asarray(taken)
 
             yield stream.cctx.rate, frames, read
     except av.FFmpegError as error:
