@@ -50,6 +50,8 @@ class CtcHead(StretchedHead):
             ):
                 parts = parts._replace(layers=0)
         super().__init__(config, parts, may_write=[parts.codec.tokens().blank])
+        # From scratch, an Imputer that reveals its own alignments only learns to agree with bad ones.
+        self.has_expert = config.imputing and parts.source_kind == "audio"
 
     def needed(self, target: Stream) -> Tensor:
         return frames_needed(target.values, target.lengths)
@@ -68,13 +70,22 @@ class CtcHead(StretchedHead):
             return memory
         return memory._replace(positions=self.opens(self.guess(memory.states)).long().cumsum(dim=1) - 1)
 
+    def learn(
+        self, canvas: Memory, context: Context | None, predict: Predict, lesson: Lesson
+    ) -> tuple[Tensor, Tensor]:
+        """The expert is plain CTC on the encoder's frames, which learns alongside."""
+        losses, states = super().learn(canvas, context, predict, lesson)
+        return (
+            losses + predict(canvas.states).negative_log_likelihood() if self.has_expert else losses
+        ), states
+
     def glance(
         self, canvas: Memory, context: Context | None, predict: Predict, lesson: Lesson
     ) -> tuple[Alignment, Tensor] | None:
         if not self.config.imputing:
             return super().glance(canvas, context, predict, lesson)
         with self.guessing():
-            alignment = predict(self.decode(canvas, context)).best_alignment()
+            alignment = predict(self.decode(canvas, None if self.has_expert else context)).best_alignment()
         share = lesson.noise.uniform(1)
         return alignment, (lesson.noise.uniform(alignment.nodes.shape[1]) < share) & (alignment.nodes >= 0)
 
