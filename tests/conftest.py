@@ -1,6 +1,7 @@
 import os
 
 import pytest
+import torch
 
 from unigen import plugins
 from unigen.cli.arguments import parse
@@ -18,6 +19,7 @@ def pytest_configure(config):
     if (worker := getattr(config, "workerinput", None)) and hasattr(os, "sched_setaffinity"):
         cores = sorted(os.sched_getaffinity(0))[: usable_cores()]
         os.sched_setaffinity(0, [cores[int(worker["workerid"].removeprefix("gw")) % len(cores)]])
+        torch.set_num_threads(1)  # it counted the cores when it was imported
 
 
 def _train(out, *arguments):

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def encode(model: Model, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
     """The encoder's output before any head adds to it. Positions, if it has any, come last."""
     assert model.encoder is not None
-    states, frames, positions, inputs = model.encoder(values, lengths, None)
+    states, frames, positions, inputs, *_ = model.encoder(values, lengths, None)
     return states, frames, inputs, *([] if positions is None else [positions.expand(states.shape[0], -1)])
 
 
