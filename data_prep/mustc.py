@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from unigen.codecs.audio import Clip
+from unigen.codecs.recordings import Clip
 from unigen.data.corpus import Corpus, Split
 from unigen.data.lines import read_aligned, read_text
 from unigen.data.records import Record

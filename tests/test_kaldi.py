@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from unigen.codecs.audio import AudioCodec, Clip
+from unigen.codecs.audio import AudioCodec
+from unigen.codecs.recordings import Clip
 from unigen.data.kaldi import read_utterances
 from unigen.data.splits import Splits
 from unigen.errors import UserError

@@ -12,7 +12,7 @@ from unigen import conformance
 from unigen.checkpoint import Checkpoint
 from unigen.codecs.mel import ENERGY, PITCH, Utterance
 from unigen.errors import UserError
-from unigen.generator import Output
+from unigen.outputs import Output
 from unigen.training.listening import align_recording
 from unigen_data_prep.demo.voice import VOICE, DemoVoice
 

@@ -11,7 +11,7 @@ from unigen.cli.arguments import parse
 from unigen.codecs.text import TextCodec
 from unigen.data.noise import hide_words
 from unigen.errors import UserError
-from unigen.generator import Output
+from unigen.outputs import Output
 from unigen.training import labelling, run
 from unigen.training.plan import plan_run
 

@@ -7,8 +7,9 @@ from typing import Any
 
 from unigen.errors import UserError
 from unigen.evaluation import Row
-from unigen.generator import Generator, Output
+from unigen.generator import Generator
 from unigen.metrics.base import Scores
+from unigen.outputs import Output
 from unigen.timing import System, latencies, throughputs
 
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from unigen.console import note
 from unigen.data.records import Record
-from unigen.generator import Generator, Output
+from unigen.generator import Generator
 from unigen.metrics.base import Scores
+from unigen.outputs import Output
 from unigen.streams import Example
 from unigen.task import Task
 

@@ -17,8 +17,7 @@ from unigen.decoders.favoured import plain
 from unigen.decoders.timed import SPANS, Timed
 from unigen.engine import Engine
 from unigen.errors import RowTooLong, UserError
-from unigen.outputs import Output as Output
-from unigen.outputs import Part, whole
+from unigen.outputs import Output, Part, whole
 from unigen.streams import Array, Example, Stream
 from unigen.task import Task
 from unigen.words import Seam, spell, words_of

@@ -10,14 +10,16 @@ from typing import TYPE_CHECKING, Any
 from unigen.checkpoint import Checkpoint
 from unigen.cli.control_tables import read_controls
 from unigen.cli.inputs import read_inputs
+from unigen.cli.progress import report
 from unigen.codecs.prosody import Script
 from unigen.config import Options, field_names
 from unigen.console import note
 from unigen.data.files import is_table, read_records
 from unigen.errors import UserError
-from unigen.generator import Generator, Output
+from unigen.generator import Generator
 from unigen.hub import locate
 from unigen.loading import load_generator
+from unigen.outputs import Output, Part
 from unigen.synthesis.files import write_wav
 
 if TYPE_CHECKING:
@@ -39,9 +41,7 @@ def write_recordings(config: GenerateConfig, loading: Options) -> int:
     outputs = generator.stream(generator.requests(item for _, item in inputs), at_once=typed)
     for number, (output, (origin, _)) in enumerate(zip(outputs, origins, strict=True), start=1):
         path = folder / f"{number:0{DIGITS}}.wav"
-        if output.error:
-            refused += 1
-            note(f"error: {origin}: {output.error.removeprefix(f'{origin}: ')}")
+        refused += report(origin, Part(output), with_text=False)
         if speech := output.values.get("target"):
             write_wav(path, speech.samples, speech.rate)
         elif config.overwrite:  # or an earlier run's speech would stand for this line

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unigen.codecs.base import Codec
-from unigen.codecs.recordings import Clip as Clip
 from unigen.codecs.recordings import opened
 from unigen.errors import RowTooLong, UserError
 

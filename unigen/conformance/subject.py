@@ -15,7 +15,7 @@ from unigen.config import Options, nest, read_yaml
 from unigen.data.batching import collate
 from unigen.data.splits import Splits
 from unigen.evaluation import Row, rows_of
-from unigen.generator import Output
+from unigen.outputs import Output
 from unigen.streams import Batch
 from unigen.training import run
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from unigen.codecs.audio import Clip
+from unigen.codecs.recordings import Clip
 from unigen.data.headers import Wanted
 from unigen.data.lines import read_lines
 from unigen.data.records import Record

@@ -6,7 +6,7 @@ from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
-from unigen.codecs.audio import Clip
+from unigen.codecs.recordings import Clip
 from unigen.errors import UserError
 
 type Columns = Mapping[str, tuple[str, ...]]

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 from unigen.config import Natural
 from unigen.decoder import Decoder, Trace
+from unigen.decoders.candidates import collapse
 from unigen.decoders.context import unpack
-from unigen.decoders.ctc import BestPath, collapse
+from unigen.decoders.ctc import BestPath
 from unigen.decoders.refinement import Canvas, refine, rehearse_pass, split_pass, write
 from unigen.engine import Engine
 from unigen.streams import Batch, Hypotheses, Stream

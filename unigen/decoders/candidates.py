@@ -106,8 +106,9 @@ def without_blanks(engine: Engine, codec: TokenCodec, tokens: Array, lengths: Ar
     return compact(engine, tokens, (engine.arange(tokens.shape[1]) < lengths[:, None]) & ~blanks)
 
 
-def without_repeats(engine: Engine, stream: Stream) -> Stream:
+def collapse(engine: Engine, stream: Stream, blank: int | None = None) -> Stream:
+    """Write each run of equal tokens once, and drop any `blank`."""
     tokens = stream.values
     kept = engine.arange(tokens.shape[1]) < stream.lengths[:, None]
     kept[:, 1:] &= tokens[:, 1:] != tokens[:, :-1]
-    return compact(engine, tokens, kept)
+    return compact(engine, tokens, kept if blank is None else kept & (tokens != blank))

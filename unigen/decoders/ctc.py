@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 from unigen.decoder import Decoder, Trace
-from unigen.decoders.candidates import compact
 from unigen.engine import Engine
 from unigen.streams import Array, Batch, Hypotheses, Stream
 
@@ -55,14 +54,6 @@ class BestPath:
         numbers = torch.arange(slots.shape[0] * slots.shape[1], device=slots.device).view_as(slots)
         frames = torch.zeros_like(slots).scatter_reduce(1, slots, numbers * is_peak.long(), "amax")
         return best, torch.embedding(states.flatten(0, 1), frames)
-
-
-def collapse(engine: Engine, path: Stream, blank: int) -> Stream:
-    """Merge repeats and drop blanks, between stages."""
-    ids = path.values
-    kept = (ids != blank) & (engine.arange(ids.shape[1]) < path.lengths[:, None])
-    kept[:, 1:] &= ids[:, 1:] != ids[:, :-1]
-    return compact(engine, ids, kept)
 
 
 def decode(model: Model, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from unigen.config import Count, Options
 from unigen.decoder import Decoder, Trace
+from unigen.decoders.candidates import collapse
 from unigen.decoders.context import unpack
-from unigen.decoders.ctc import collapse
 from unigen.decoders.refinement import Canvas, precedes, refine, rehearse_pass, split_pass, write
 from unigen.engine import Engine
 from unigen.streams import Batch, Hypotheses, Stream

@@ -10,11 +10,11 @@ from unigen.decoder import Trace
 from unigen.decoders.candidates import (
     Proposer,
     check_lengths,
+    collapse,
     likeliest_lengths,
     penalised,
     trace_first,
     without_blanks,
-    without_repeats,
 )
 from unigen.decoders.refinement import Canvas, masked_logits, refine, rehearse_pass, split_pass, write
 from unigen.engine import Engine, Stage
@@ -85,7 +85,7 @@ class LengthBeam(Proposer):
         passes = self.complete(engine, canvas, condition, trace_first(trace, count))
         target = without_blanks(engine, self.codecs["target"].tokens(), canvas.tokens, lengths)
         if self.config.merge_repeats:
-            target = without_repeats(engine, target)
+            target = collapse(engine, target)
         scores = penalised(engine, canvas.scores(engine), lengths, count, self.config.length_penalty)
         return Hypotheses({"target": target}, scores, passes)
 
