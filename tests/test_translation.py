@@ -10,11 +10,12 @@ from unigen.checkpoint import Checkpoint
 from unigen.cli.arguments import parse
 from unigen.cli.evaluate import read_test_rows
 from unigen.cli.inputs import read_inputs
+from unigen.codecs.framed import Framed
+from unigen.codecs.text import TextCodec
 from unigen.errors import UserError
 from unigen.training.plan import plan_run
 from unigen.training.preparation import read_rows
 from unigen_tasks.mt import Translation
-from unigen_tasks.mt.sentences import Sentence, SentenceCodec
 
 WORDS = {"en": ["one", "two", "three"], "de": ["eins", "zwei", "drei"], "fr": ["un", "deux", "trois"]}
 SMALL = ["model=ctc", "model.width=32", "model.feed_forward=32", "model.encoder_layers=2", "model.dropout=0"]
@@ -31,7 +32,7 @@ def rows(*arguments):
     train = next(argument for argument in arguments if argument.startswith("data.train"))
     plan = plan_run(parse(["task=mt", *arguments, train.replace("train", "valid", 1)]))
     examples = [row.example for row in read_rows(plan.splits, plan.task)[0]]
-    return [(row["source"], row["source"].language, row["source"].context, row["target"]) for row in examples]
+    return [(row["source"], row["source"].tag, row["source"].context, row["target"]) for row in examples]
 
 
 @pytest.fixture(scope="module")
@@ -87,14 +88,14 @@ def test_a_student_keeps_to_its_teachers_languages(tagged):
 
 
 def test_no_text_encodes_to_a_tag_or_a_context():
-    codec = SentenceCodec(300, 30, context=2, tagged=True)
+    codec = TextCodec(300, 30).framing(context=2, tagged=True)
     codec.fit(["de a b"])
-    ids = codec.encode(Sentence("a", "de", ["b", "x" * 99, "c"])).tolist()
+    ids = codec.encode(Framed("a", "de", ["b", "x" * 99, "c"])).tolist()
     assert ids == [*codec.encode("de"), codec.start, *codec.encode("a"), codec.end, *codec.encode("b")]
-    assert codec.special.isdisjoint(codec.encode(Sentence("de <s> a </s> b")).tolist())
-    assert not len(codec.encode(Sentence(" ", "de", ["b"])))
+    assert codec.special.isdisjoint(codec.encode(Framed("de <s> a </s> b")).tolist())
+    assert not len(codec.encode(Framed(" ", "de", ["b"])))
     codec.tagged = False
-    assert codec.encode(Sentence("a", "de")).tolist() == codec.encode("a").tolist()
+    assert codec.encode(Framed("a", "de")).tolist() == codec.encode("a").tolist()
 
 
 def test_directions_come_from_columns_files_and_corpora(tmp_path):
@@ -150,7 +151,7 @@ def test_a_corpus_of_unrelated_sentences_gives_no_context():
 def test_context_does_not_stretch_the_canvas(tagged):
     checkpoint = Checkpoint(tagged)
     codec = checkpoint.codecs["source"]
-    sources = [codec.encode(Sentence("one", "de", context)) for context in ([], ["two three two"])]
+    sources = [codec.encode(Framed("one", "de", context)) for context in ([], ["two three two"])]
     source = codec.collate(sources).map(torch.from_numpy)
     assert (
         checkpoint.model().encode(source.values, source.lengths).lengths.tolist() == [len(sources[0]) + 1] * 2
@@ -172,7 +173,7 @@ def test_stored_files_narrow_to_a_direction_or_a_language(tagged):
     french = {"task": {"language": "fr"}}
     for loading, asked in [({}, {"directions": "[en-fr]"}), (french, {})]:
         found = read_test_rows(tagged, loading, asked, "valid")
-        assert [row.example["source"].language for row in found] == ["fr"] * 200
+        assert [row.example["source"].tag for row in found] == ["fr"] * 200
     with pytest.raises(UserError, match=r"no rows for task\.language=fr"):
         read_test_rows(tagged, french, {"directions": "en-de"}, "valid")
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS, CODECS, CARD = "config.yaml", "model.safetensors", "codecs", "README.md"
-ENGINES = "engines"
+ENGINES, ASSETS = "engines", "assets"
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -57,6 +57,7 @@ class Checkpoint:
             raise UserError(f"{folder} has format version {version}; this unigen reads {FORMAT_VERSION}")
         self.options = without(stored, "format_version")
         self.task: Task = plugins.create("task", self.options["task"])
+        self.task.assets = folder / ASSETS
 
     @classmethod
     def create(cls, folder: Path, options: Options, codecs: Mapping[str, Codec]) -> Checkpoint:
@@ -81,20 +82,28 @@ class Checkpoint:
             if wanted[key] != own[key] and not key.startswith("max_") and key not in self.task.adjustable:
                 raise UserError(f"task.{key}={value} cannot apply: {self.folder} was trained with {own[key]}")
         self.task = plugins.create("task", own | asked)
+        self.task.assets = self.folder / ASSETS
 
-    def load_codecs(self, task: Task) -> Mapping[str, Codec]:
-        """The task's codecs, holding what was learnt for this checkpoint."""
-        codecs = task.codecs()
-        for name, codec in distinct(codecs).items():
-            try:
-                codec.load(self.folder / CODECS / name)
-            except (OSError, RuntimeError, ValueError) as error:
-                raise UserError(f"{self.folder} has no usable {name} codec for this task: {error}") from None
-        return codecs
+    def has_codec(self, name: str) -> bool:
+        return (self.folder / CODECS / name).is_dir()
+
+    def load_codec(self, name: str, codec: Codec) -> None:
+        try:
+            codec.load(self.folder / CODECS / name)
+        except (OSError, RuntimeError, ValueError) as error:
+            raise UserError(f"{self.folder} has no usable {name} codec for this task: {error}") from None
 
     @cached_property
     def codecs(self) -> Mapping[str, Codec]:
-        return self.load_codecs(self.task)
+        """The task's codecs, holding what was learnt. Only those derived ones that the model uses are kept."""
+        codecs = {
+            name: own
+            for name, own in self.task.codecs().items()
+            if self.has_codec(name) or not own.is_derived
+        }
+        for name, codec in distinct(codecs).items():
+            self.load_codec(name, codec)
+        return codecs
 
     def _open_weights(self, framework: str) -> Any:
         path = self.folder / WEIGHTS

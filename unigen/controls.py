@@ -1,4 +1,4 @@
-"""What a request may ask for besides its input: required terms, and a draft to start from."""
+"""What a request may ask for besides its input: required terms, a draft, a length budget."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -10,8 +10,10 @@ from unigen.decoder import Decoder
 from unigen.errors import UserError, unknown_name
 from unigen.streams import Example
 from unigen.task import Task
+from unigen.text.budget import BUDGET, Budget
 
 NAMES = tuple(field_names(Controls))
+LIMITS = ("max_words", "max_chars")
 
 CONTROLS = "controls"
 """The key under which an example carries its `Controls`."""
@@ -24,17 +26,38 @@ def example_of(item: Any, task: Task) -> Example:
     """
     if not isinstance(item, Mapping):
         return task.request(item)
+    if limits := {key: item[key] for key in LIMITS if key in item}:
+        example, budget = example_of(without(item, *limits), task), budget_of(**limits)
+        if budget:
+            require_budgets(task)
+        return {**example, BUDGET: budget} if budget else example
     given = {key: item[key] for key in NAMES if key in item and key not in (*task.inputs, *task.columns)}
     rest = without(item, *given)
     example = task.request(rest["source"] if rest.keys() == {"source"} else rest)
     if example.get("source") is rest:  # the task has no meaning of its own for a mapping
         if "source" in rest:
-            raise unknown_name("key", str(next(key for key in rest if key != "source")), NAMES)
+            raise unknown_name("key", str(next(key for key in rest if key != "source")), NAMES + LIMITS)
         if given:
             raise UserError("an input with terms or a draft needs the key 'source'")
     draft = "" if given.get("draft") is None else _text(given["draft"], "a draft")
     controls = Controls(checked_terms(given.get("terms")), draft if draft.strip() else "")
     return {**example, CONTROLS: controls} if asked(controls) else example
+
+
+def budget_of(max_words: Any = None, max_chars: Any = None) -> Budget | None:
+    """A table's empty cell is no limit."""
+    sizes: list[int | None] = []
+    for name, value in zip(LIMITS, (max_words, max_chars), strict=True):
+        text = "" if value is None else str(value).strip()
+        if text and not (text.isdecimal() and len(text) < 10 and int(text)):
+            raise UserError(f"{name} must be a whole number above 0, not {value!r:.60}")
+        sizes.append(int(text) if text else None)
+    return Budget(sizes[0], sizes[1]) if any(sizes) else None
+
+
+def require_budgets(task: Task) -> None:
+    if not task.takes_budget:
+        raise UserError("max_words= and max_chars= do not apply to this task, whose outputs must stay whole")
 
 
 def checked_terms(terms: Any) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ A decoder's module must not import PyTorch at the top; a stage may import it in 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -17,8 +17,8 @@ from unigen.config import Options
 from unigen.engine import Engine, Stage
 from unigen.streams import Array, Batch, Hypotheses, Stream
 
-type Trace = Callable[[Array, Stream], None]
-"""Called after each pass with the batch rows that took part, and their canvas."""
+type Trace = Callable[[Array, Stream | Sequence[str]], None]
+"""Called after each pass with the batch rows that took part, and their canvas or its texts."""
 
 
 class Decoder(ABC):
@@ -55,6 +55,20 @@ class Decoder(ABC):
 
     def check(self) -> None:  # noqa: B027
         """Raise `UserError` if an option asks for what the heads cannot do."""
+
+    def for_budgets(self) -> Decoder:
+        """The search for requests with a length budget. What still exceeds one is cut, and flagged."""
+        return self
+
+    def for_sampling(self) -> Decoder | None:
+        """The search for requests with a `Draw`, if these heads can be sampled."""
+        return None
+
+    def sibling[Other: Decoder](self, kind: type[Other], config: Any = None) -> Other:
+        """Another search of the same model."""
+        other = kind(config or kind.Config(), self.codecs)
+        other.heads = self.heads
+        return other
 
     @abstractmethod
     def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:

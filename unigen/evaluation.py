@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from unigen.console import note
-from unigen.data.records import Record
+from unigen.data.records import Record, further_references, reference_names
 from unigen.generator import Generator
-from unigen.metrics.base import Scores
+from unigen.metrics.base import Scores, percent
 from unigen.outputs import Output
 from unigen.streams import Example
-from unigen.task import Task
+from unigen.task import Purpose, Task
+
+COVERAGES = (50, 80, 95, 100)
 
 
 class Row(NamedTuple):
@@ -29,22 +31,66 @@ class Evaluation(NamedTuple):
         return "\n".join(f"  reference: {text}\n     output: {output.text}" for text, output in pairs)
 
 
+def with_references(record: Record, task: Task) -> Row:
+    """A blank further reference is none."""
+    names = [name for name in further_references(record.fields) if name not in task.columns]
+    texts = [record.text(name) for name in names if record.fields[name] is not None]
+    further = [task.example(record.with_fields(target=text))["target"] for text in texts if text.strip()]
+    streams = zip(reference_names(1 + len(further))[1:], further, strict=True)
+    return Row(record.origin, {**task.example(record), **dict(streams)})
+
+
+def prepared(rows: Sequence[Row], task: Task, purpose: Purpose) -> list[Row]:
+    groups = task.prepare([row.example for row in rows], purpose)
+    return [Row(row.origin, example) for row, group in zip(rows, groups, strict=True) for example in group]
+
+
 def rows_of(records: Sequence[Record], task: Task) -> list[Row]:
-    return [Row(record.origin, task.example(record)) for record in records]
+    """Rows to score."""
+    return prepared([with_references(record, task) for record in records], task, "scoring")
+
+
+def reference_sets(rows: Sequence[Row], task: Task) -> list[Sequence[str]]:
+    """A row with fewer references than others repeats its first."""
+    streams = task.kinds()
+    names = dict.fromkeys(
+        name for row in rows for name in further_references(row.example) if name not in streams
+    )
+    examples = [row.example for row in rows]
+    further = ([{**own, "target": own.get(name, own["target"])} for own in examples] for name in names)
+    return [list(map(task.present, own)) for own in (examples, *further)]
+
+
+def _score(task: Task, rows: Sequence[Row], outputs: Sequence[Output]) -> Scores:
+    sources = [row.example.get("source") for row in rows]
+    return task.score([output.text for output in outputs], reference_sets(rows, task), sources)
 
 
 def evaluate(generator: Generator, rows: Sequence[Row], *, quick: bool = False) -> Evaluation:
     """A refused row is reported, and scored as an empty output."""
-    outputs = list(generator.stream(row.example for row in rows))
+    task, outputs = generator.task, list(generator.stream(row.example for row in rows))
     refused = [f"{row.origin}: {out.error}" for row, out in zip(rows, outputs, strict=True) if out.error]
-    references = [generator.task.present(row.example) for row in rows]
-    if generator.task.speaks:
-        written = [output.values for output in outputs]
-        scores = generator.task.assess(written, [row.example for row in rows], quick=quick)
+    if task.speaks:
+        scores = task.assess([out.values for out in outputs], [row.example for row in rows], quick=quick)
     else:
-        sources = [row.example.get("source") for row in rows]
-        scores = generator.task.score([output.text for output in outputs], [references], sources)
+        scores = _score(task, rows, outputs)
+    if task.reports_coverage and not quick:
+        scores |= _by_coverage(task, rows, outputs)
+    if budget := generator.budget:
+        scores["length_compliance"] = percent(sum(budget.load(out.text) <= 1 for out in outputs), len(rows))
+        scores["cut_to_budget"] = percent(sum(out.cut for out in outputs), len(rows))
     if refused:
         note(f"{len(refused)} of {len(rows)} rows were refused and count as empty; the first is {refused[0]}")
         scores["refused"] = 100 * len(refused) / len(rows)
-    return Evaluation(scores, outputs, references)
+    return Evaluation(scores, outputs, [task.present(row.example) for row in rows])
+
+
+def _by_coverage(task: Task, rows: Sequence[Row], outputs: Sequence[Output]) -> Scores:
+    """The main score on the most confident rows, as `exact_match@80` for 80% of them."""
+    order = sorted(range(len(rows)), key=lambda place: -outputs[place].confidence)
+    scores: Scores = {}
+    for coverage in COVERAGES:
+        kept = sorted(order[: -(-len(order) * coverage // 100)])
+        own = _score(task, [rows[place] for place in kept], [outputs[place] for place in kept])
+        scores[f"{task.main_metric}@{coverage}"] = own[task.main_metric]
+    return scores

@@ -2,36 +2,38 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import batched, chain
+from functools import partial
 from typing import Any, NamedTuple
 
 from unigen.codecs.audio import AudioCodec
 from unigen.codecs.base import Codec
 from unigen.codecs.constraints import CONSTRAINTS, ConstraintCodec, Controls
-from unigen.codecs.recordings import Window, windows
+from unigen.composing import Run, Sampling, in_pieces, sampled
 from unigen.confidence import calibrate
-from unigen.controls import CONTROLS, asked, checked_terms, example_of, require
+from unigen.controls import CONTROLS, asked, checked_terms, example_of, require, require_budgets
 from unigen.data.batching import Encoded, collate, cut, tokens_in
 from unigen.decoder import Decoder
 from unigen.decoders.favoured import plain
 from unigen.decoders.timed import SPANS, Timed
 from unigen.engine import Engine
 from unigen.errors import RowTooLong, UserError
+from unigen.long_recordings import in_windows
 from unigen.outputs import Output, Part, whole
-from unigen.streams import Array, Example, Stream
+from unigen.streams import Array, Batch, Example, Stream
 from unigen.task import Task
-from unigen.words import Seam, spell, words_of
+from unigen.text.budget import BUDGET, Budget
+from unigen.words import words_of
 
 ACCELERATOR_BATCHES = 32  # times the size that suits a CPU core
 WINDOW_TOKENS = 100_000  # read ahead this far to sort by length; it bounds the memory for any input
 AUDIO_BATCHES = 16  # recordings are read only this far ahead, so that text comes soon
-CONTEXT = 0.5  # seconds that a window reaches into its neighbours
 
 
 class _Row(NamedTuple):
     streams: Encoded
     number: int
-    terms: tuple[str, ...] = ()  # to favour
+    terms: tuple[str, ...]  # to favour
+    request: Example
 
 
 class _Long(NamedTuple):
@@ -52,10 +54,26 @@ class Generator:
     """Rows a batch; by default batches are sized in tokens."""
     trace: bool = False
     timestamps: bool = False
+    budget: Budget | None = None
+    """For the inputs that have none of their own."""
+    sampling: Sampling | None = None
 
     def __post_init__(self) -> None:
         if self.timestamps and not self.times_words:
             raise UserError("timestamps and subtitles need a speech recogniser with a ctc head")
+        if self.budget:
+            require_budgets(self.task)
+        if self.sampling:
+            self._prepared(self._sampler())
+
+    def _sampler(self) -> Decoder:
+        if self.task.speaks or self._audio or not (sampler := self.decoder.for_sampling()):
+            raise UserError("samples= needs text or pictures, and a model such as ar, cmlm or cg_nar")
+        return sampler
+
+    def _prepared(self, decoder: Decoder) -> Decoder:
+        self.engine.prepare(decoder)
+        return decoder
 
     @property
     def _audio(self) -> AudioCodec | None:
@@ -72,17 +90,22 @@ class Generator:
         return timed
 
     def generate(
-        self, inputs: Iterable[Any], *, terms: Sequence[str] = (), keep_going: bool = False
+        self, inputs: Iterable[Any], *, terms: Sequence[str] = (), keep_going: bool = False, **controls: Any
     ) -> list[Output]:
         """One output for each input, in order: strings, or for speech paths or `(samples, rate)`.
 
         An editing model's outputs have the `terms`, and a CTC beam favours them. An input's own controls go
-        in a mapping, as in `{"source": ..., "terms": [...], "draft": ...}`.
+        in a mapping, as in `{"source": ..., "terms": [...], "draft": ...}`. `controls`, such as
+        `max_words=10` or `style="formal"`, hold for the inputs that do not set them.
 
         A refused input raises `UserError`; with `keep_going` it gets an empty output with `error` set.
         """
         if isinstance(inputs, str | bytes):
             raise UserError("generate takes a list of inputs; put a single one in a list")
+        if controls:
+            inputs = (
+                controls | (dict(item) if isinstance(item, Mapping) else {"source": item}) for item in inputs
+            )
         outputs = []
         for number, output in enumerate(self.stream(self.requests(inputs), terms=terms), start=1):
             if output.error and not keep_going:
@@ -110,10 +133,22 @@ class Generator:
         self, examples: Iterable[Example | UserError], *, terms: Sequence[str] = (), at_once: bool = False
     ) -> Iterator[Part]:
         """Like `stream`, but a long recording's output comes a window at a time."""
+        run: Run = lambda requests: whole(self._parts(requests, terms, at_once))  # noqa: E731
+        if self.task.composes:
+            run = partial(in_pieces, self.task, run)
+        if self.sampling:
+            run = partial(sampled, run, self.sampling)
+        if self.task.composes or self.sampling:
+            return map(Part, run(examples))
+        return self._parts(examples, terms, at_once)
+
+    def _parts(
+        self, examples: Iterable[Example | UserError], terms: Sequence[str], at_once: bool
+    ) -> Iterator[Part]:
         shared = checked_terms(terms)
         self._require(Controls(shared))
         self._check_favoured(shared)
-        decoder = self.timed() if self.timestamps else self.decoder
+        decoder = self.timed() if self.timestamps else self._sampler() if self.sampling else self.decoder
         ahead = AUDIO_BATCHES * self._batch_tokens if self._audio and not self.batch_size else WINDOW_TOKENS
         waiting: list[_Row | Output] = []
         sizes: list[int] = []
@@ -181,6 +216,10 @@ class Generator:
                     favoured = controls.terms
                 else:
                     row[CONSTRAINTS] = self._constraints.encode(controls)
+            if budget := example.get(BUDGET) or self.budget:
+                if terms or (own and own.terms):
+                    raise UserError("terms= and a length budget cannot both be promised; give one")
+                example = {**example, BUDGET: replace(budget, present=partial(self._present, example))}
         except RowTooLong as error:
             refusal = Output(error=str(error))
             pinned = (own or terms) and not self.decoder.favours_terms  # no window knows which are its own
@@ -193,7 +232,10 @@ class Generator:
                 if own and not favoured
                 else Output(confidence=1.0)
             )
-        return _Row(row, number, favoured)
+        return _Row(row, number, favoured, example)
+
+    def _present(self, request: Example, written: str) -> str:
+        return self.task.present({**request, "target": written})
 
     def _decode_rows(
         self, decoder: Decoder, waiting: Sequence[_Row | Output], sizes: Sequence[int]
@@ -201,50 +243,52 @@ class Generator:
         rows = {place: row for place, row in enumerate(waiting) if isinstance(row, _Row)}
         outputs = {place: row for place, row in enumerate(waiting) if isinstance(row, Output)}
         order = sorted(rows, key=sizes.__getitem__, reverse=True)
-        batches = cut(
-            order, sizes, WINDOW_TOKENS if self.batch_size else self._batch_tokens, self.batch_size or 0
-        )
+        limits = WINDOW_TOKENS if self.batch_size else self._batch_tokens, self.batch_size or 0
+        batches = cut((at for at in order if BUDGET not in rows[at].request), sizes, *limits)
+        budgeted = cut((at for at in order if BUDGET in rows[at].request), sizes, *limits)
+        batches += budgeted
+        to_budget = self._prepared(decoder.for_budgets()) if budgeted else decoder
 
         def work(engine: Engine, places: list[int]) -> list[Output]:
-            return self._search(engine, decoder, [rows[at] for at in places])
+            search = to_budget if BUDGET in rows[places[0]].request else decoder
+            return self._search(engine, search, [rows[at] for at in places])
 
         for places, results in zip(batches, self.engine.map(work, batches), strict=True):
             outputs.update(zip(places, results, strict=True))
         return [outputs[place] for place in range(len(waiting))]
 
     def _decode_long(self, example: Example, number: int, terms: tuple[str, ...]) -> Iterator[Part]:
-        """Windows overlap only if words have times, which tell whose they are."""
         audio, overlap = self._audio, self.times_words
         assert audio is not None
-        decoder, seam, begun = self.timed() if overlap else self.decoder, Seam(), False
-        each = self.batch_size or max(
-            1, int(self._batch_tokens * audio.values_per_token / audio.rate / audio.window)
-        )
+        decoder = self.timed() if overlap else self.decoder
+        fitting = int(self._batch_tokens * audio.values_per_token / audio.rate / audio.window)
 
-        def work(engine: Engine, group: Sequence[Window]) -> list[tuple[Window, Output]]:
-            rows = [self._encode({**example, "source": window.samples}, number, terms) for window in group]
+        def decode(engine: Engine, clips: Sequence[Any]) -> list[Output]:
+            rows = [self._encode({**example, "source": clip}, number, terms) for clip in clips]
             heard = [row for row in rows if isinstance(row, _Row)]
             found = iter(self._search(engine, decoder, heard) if heard else ())
             settled = (row.refusal if isinstance(row, _Long) else row for row in rows)
-            outputs = (row if isinstance(row, Output) else next(found) for row in settled)
-            return list(zip(group, outputs, strict=True))
+            return [row if isinstance(row, Output) else next(found) for row in settled]
 
-        groups = batched(windows(example["source"], audio.window, CONTEXT * overlap), each, strict=False)
-        for window, output in chain.from_iterable(self.engine.map(work, groups)):
-            if output.error:
-                raise UserError(output.error)
-            words = seam.take(output.words, window.start, window.own_start, window.own_end)
-            text = spell(words) if overlap else output.text and f" {output.text}"
-            piece = replace(
-                output, text=text if begun else text.lstrip(), words=words if self.timestamps else ()
-            )
-            yield Part(piece, window.own_end == window.duration, (window.own_end, window.duration))
-            begun = begun or bool(text)
+        each = self.batch_size or max(1, fitting)
+        return in_windows(
+            example["source"],
+            self.engine,
+            decode,
+            seconds=audio.window,
+            each=each,
+            overlap=overlap,
+            timestamps=self.timestamps,
+        )
 
     def _search(self, engine: Engine, decoder: Decoder, rows: Sequence[_Row]) -> list[Output]:
         traces: list[list[str]] = [[] for _ in rows]
 
-        def record(active: Array, canvas: Stream) -> None:
+        def record(active: Array, canvas: Stream | Sequence[str]) -> None:
+            if not isinstance(canvas, Stream):
+                for row, text in zip(active, canvas, strict=True):
+                    traces[row].append(text)
+                return
             canvas, codec = canvas.map(engine.to_numpy), self.codecs["target"].tokens()
             for row, values, length in zip(
                 engine.to_numpy(active), canvas.values, canvas.lengths, strict=True
@@ -254,9 +298,9 @@ class Generator:
         if any(CONSTRAINTS in row.streams for row in rows):
             none = {CONSTRAINTS: self._constraints.encode(Controls())}
             rows = [row._replace(streams={**none, **row.streams}) for row in rows]
-        encoded, numbers, terms = zip(*rows, strict=True)
-        batch = collate(encoded, numbers, self._codecs_of(rows[0]))
-        batch = (replace(batch, terms=terms) if any(terms) else batch).map(engine.array)
+        encoded, numbers, terms, requests = zip(*rows, strict=True)
+        streams = collate(encoded, numbers, self._codecs_of(rows[0])).map(engine.array).streams
+        batch = Batch(streams, numbers, terms if any(terms) else (), requests)
         found = decoder.search(engine, batch, record if self.trace else None)
         streams = {name: stream.map(engine.to_numpy) for name, stream in found.streams.items()}
         spans = streams.pop(SPANS, None)
@@ -269,8 +313,11 @@ class Generator:
                 name: self.codecs[name].decode(stream.values[row, : stream.lengths[row]])
                 for name, stream in streams.items()
             }
-            text = self.task.present(values)
+            values |= found.written[row] if found.written else {}
+            text = self.task.present({**requests[row], **values})
             output = Output(text, confidences[row], passes[row], values, traces[row], unfinished[row])
+            if (budget := requests[row].get(BUDGET)) and budget.load(text) > 1:
+                output = replace(output, text=budget.cut(text), cut=True, unfinished=False)
             if spans is not None:
                 timed = (own.values[row, : own.lengths[row]] for own in (streams["target"], spans))
                 output = replace(output, words=words_of(self.codecs["target"].tokens(), *timed))

@@ -6,13 +6,17 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
 
 from unigen import plugins
 from unigen.checkpoint import Checkpoint
 from unigen.codecs.base import Codec
-from unigen.config import Count, Options, Share, build, field_names, nest
+from unigen.composing import Sampling
+from unigen.config import Count, Natural, Options, Share, build, field_names, nest
 from unigen.console import note
+from unigen.controls import budget_of
 from unigen.decoder import Decoder
 from unigen.decoders.candidates import Proposer
 from unigen.decoders.reranking import Reranked, Reranker, TeacherForcing
@@ -23,6 +27,7 @@ from unigen.generator import Generator
 from unigen.hub import locate
 
 CANDIDATE_COUNTS = ("lengths", "samples", "beam_size")  # the options by which decoders offer more candidates
+TEMPERATURE = 0.8
 LIMITS, NO_LIMIT = ("max_tokens", "max_seconds"), 10**9
 
 
@@ -45,8 +50,19 @@ class LoadConfig:
     """Checkpoints with a causal head, which choose among the decoder's candidates."""
     rerank_weight: Share | None = None
     """Their share of a candidate's rank, by default 1. The rest is the model's own score."""
+    max_words: Count | None = None
+    max_chars: Count | None = None
+    style: str | None = None
+    """Short for `task.style`."""
+    samples: Annotated[int, Meta(ge=1, le=1000)] | None = None
+    """Draw this many outputs for each input, in place of the likeliest."""
+    temperature: Annotated[float, Meta(gt=0, le=10)] | None = None
+    """Of those draws, by default 0.8."""
+    seed: Natural | None = None
 
     def __post_init__(self) -> None:
+        if not self.samples and (self.temperature or self.seed is not None):
+            raise UserError("temperature= and seed= apply only with samples=N")
         if self.rerank_weight is not None and not self.rerank:
             raise UserError("rerank_weight= applies only with a rerank=CHECKPOINT")
 
@@ -57,7 +73,9 @@ def load_generator(
     """If there will be terms, a recogniser's greedy search gives way to the beam, which can favour them."""
     config = build(LoadConfig, nest((key, _as_text(value)) for key, value in options.items()))
     checkpoint = Checkpoint(locate(folder).absolute())
-    checkpoint.adjust_task(config.task)
+    if not checkpoint.options["model"]["heads"]:
+        raise UserError(f"{folder} is only an encoder; train a model on it with init={folder}")
+    checkpoint.adjust_task(config.task | ({"style": config.style} if config.style else {}))
     greedy = checkpoint.options["decoder"]["name"] == "ctc" and checkpoint.task.kinds()["source"] == "audio"
     usual = {"name": "ctc_beam"} if has_terms and greedy else {}
     name, decoder = choose_decoder(checkpoint, usual | config.decoder)
@@ -77,6 +95,10 @@ def load_generator(
         config.batch_size,
         config.trace,
         config.timestamps,
+        budget_of(config.max_words, config.max_chars),
+        Sampling(config.samples, config.seed or 0, config.temperature or TEMPERATURE)
+        if config.samples
+        else None,
     )
 
 

@@ -4,8 +4,9 @@ A method adds a `Head`, or only a YAML preset that combines existing heads.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from types import MappingProxyType
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -21,6 +22,7 @@ from unigen.nn.backbone import Backbone
 from unigen.nn.encoder import Encoder, Memory
 from unigen.nn.layers import Size
 from unigen.nn.noise import Noise
+from unigen.nn.transformer import Transformer
 from unigen.nn.vocabulary import BLOCKS, Embedding
 from unigen.streams import Batch
 
@@ -53,7 +55,12 @@ class Parts(NamedTuple):
     layers: int
     codec: Codec  # of the stream that the head writes
     embedding: Embedding | None  # that codec's, if it has tokens
-    source_kind: str | None
+    codecs: Mapping[str, Codec]  # of every stream
+    pretrained_stack: Callable[[], Transformer] | None = None  # with `model.pretrained_decoder`
+
+    @property
+    def source_kind(self) -> str | None:
+        return self.codecs["source"].kind if "source" in self.codecs else None
 
 
 class Head(nn.Module, ABC):
@@ -78,8 +85,14 @@ class Head(nn.Module, ABC):
     usual_loss: ClassVar[dict[str, Options]] = {}
     """The criteria that it uses unless that option names others."""
 
-    room: ClassVar[str] = "ratio"
-    """The option to raise when `learnable` refuses rows."""
+    helped_by: ClassVar[tuple[str, ...]] = ()
+    """Derived streams that it reads in training, besides the one that it writes."""
+
+    uses_encoder: ClassVar[bool] = True
+    """False if its own layers read the text. A model of such heads has no encoder."""
+
+    room: ClassVar[str | None] = "ratio"
+    """The option to raise when `learnable` refuses rows, if there is one."""
 
     reads_references = False
     """It learns from the streams `target_2`, `target_3` and so on too. Otherwise each becomes a row."""
@@ -156,6 +169,8 @@ class Model(nn.Module):
         """For audio sources."""
         backbone: dict[str, Any] = field(default_factory=dict)
         """Someone else's encoder in the place of ours: its plugin's `name`, and its options."""
+        pretrained_decoder: Literal["none", "frozen", "tuned"] = "none"
+        """Decoders are copies of a pretrained text encoder's layers, with new attention to the source."""
 
         def __post_init__(self) -> None:
             if self.width % self.attention_heads:
@@ -172,7 +187,11 @@ class Model(nn.Module):
             feed_forward=config.feed_forward,
             dropout=config.dropout,
         )
-        owners = {name: codec for name, codec in distinct(codecs).items() if isinstance(codec, TokenCodec)}
+        owners = {
+            name: codec
+            for name, codec in distinct(codecs).items()
+            if isinstance(codec, TokenCodec) and not codec.has_vectors
+        }
         tables = {
             codec: Embedding(-(-codec.size // BLOCKS) * BLOCKS, config.width) for codec in owners.values()
         }
@@ -181,17 +200,24 @@ class Model(nn.Module):
 
         source = codecs.get("source")
         self.encoder: Encoder | Backbone | None = None
+        kinds = [plugins.find("head", own.get("name", name)) for name, own in config.heads.items()]
+        if config.backbone and not any(kind.uses_encoder for kind in kinds):
+            raise UserError(f"the model {config.name!r} has no encoder, so a pretrained one cannot apply")
         if config.backbone:
             self.encoder = plugins.create("backbone", config.backbone, source, prefix="model.backbone.")
-        elif source is not None:
+        elif source is not None and any(kind.uses_encoder for kind in kinds):
             self.encoder = Encoder(
                 size, config.encoder, config.encoder_layers, source, embedding["source"], config.augmentation
             )
+        stack = None
+        if config.pretrained_decoder != "none":
+            if not isinstance(self.encoder, Backbone):
+                raise UserError("model.pretrained_decoder needs a pretrained text encoder, as init=hf:NAME")
+            stack = partial(self.encoder.decoder, frozen=config.pretrained_decoder == "frozen")
         self.heads: Any = nn.ModuleDict()
         for name, options in config.heads.items():
-            stream = options.get("stream", "target")
-            source_kind = source.kind if source else None
-            parts = Parts(size, config.decoder_layers, codecs[stream], embedding[stream], source_kind)
+            stream = stream_of(plugins.find("head", options.get("name", name)), options)
+            parts = Parts(size, config.decoder_layers, codecs[stream], embedding[stream], codecs, stack)
             section = {"name": name, **options}
             self.heads[name] = plugins.create("head", section, parts, prefix=f"model.heads.{name}.")
         heads: Mapping[str, Any] = dict(self.heads.items())
@@ -238,14 +264,31 @@ class Model(nn.Module):
         return {name: as_options(head.config) for name, head in self.heads.items()}
 
 
+def stream_of(head: type[Head], options: Options) -> str:
+    """The stream that a head with these options writes."""
+    return str(options.get("stream") or head.Config.__dataclass_fields__["stream"].default)
+
+
+def codecs_for(heads: Mapping[str, Options], codecs: Mapping[str, Codec]) -> dict[str, Codec]:
+    """A task's codecs, without the derived ones that no head uses."""
+    used = set()
+    for name, options in heads.items():
+        head = plugins.find("head", options.get("name", name))
+        used |= {stream_of(head, options), *head.helped_by}
+    return {name: codec for name, codec in codecs.items() if name in used or not codec.is_derived}
+
+
 def misfit(heads: Mapping[str, Options], codecs: Mapping[str, Codec]) -> str | None:
     """Why a model with these heads cannot learn these streams, if it cannot."""
     if "source" in codecs and codecs["source"].kind not in Encoder.reads:
         return f"no front end reads {codecs['source'].kind}"
     for name, options in heads.items():
-        head, stream = plugins.find("head", options.get("name", name)), options.get("stream", "target")
+        head = plugins.find("head", options.get("name", name))
+        stream = stream_of(head, options)
         if stream not in codecs:
             return f"its {name} head writes the stream {stream!r}, which the task does not have"
+        if lacking := [own for own in head.helped_by if own not in codecs]:
+            return f"its {name} head reads the stream {lacking[0]!r}, which the task does not have"
         if codecs[stream].kind not in head.writes:
             return f"its {name} head writes {' or '.join(head.writes)}, not {codecs[stream].kind}"
         if head.needs_source and "source" not in codecs:

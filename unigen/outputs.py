@@ -26,6 +26,12 @@ class Output:
     """Why the input was refused."""
     words: Sequence[Word] = ()
     """With `timestamps`, each word's time in the recording."""
+    cut: bool = False
+    """The search could not meet the length budget, so the text's end was cut off."""
+    samples: Sequence[str] = ()
+    """With `samples=`, every text that was drawn. The first is `text`."""
+    details: Example = field(default_factory=dict)
+    """What the task adds: a correction's `edits`, a request's `parse`."""
 
 
 class Part(NamedTuple):

@@ -1,7 +1,7 @@
 """What travels between tasks, models and decoders: named, padded streams."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 type Array = Any
@@ -30,6 +30,7 @@ class Batch:
     streams: Mapping[str, Stream]
     rows: tuple[int, ...]  # each row's number in its data set or request, which seeds its noise
     terms: tuple[tuple[str, ...], ...] = ()  # each row's words to favour, if any row has some
+    requests: tuple[Example, ...] = ()  # when generating: each row before encoding, for work on the host
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -38,9 +39,7 @@ class Batch:
         return self.streams[name]
 
     def map(self, convert: Callable[[Array], Array]) -> Batch:
-        return Batch(
-            {name: stream.map(convert) for name, stream in self.streams.items()}, self.rows, self.terms
-        )
+        return replace(self, streams={name: stream.map(convert) for name, stream in self.streams.items()})
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,3 +48,4 @@ class Hypotheses:
     scores: Array  # (batch,) the model's own certainty, 0 to 1, before calibration
     passes: Array  # (batch,) decoder network calls
     unfinished: Array | None = None  # (batch,) bool, True where the length limit ended the search
+    written: Sequence[Example] = ()  # each row's decoded streams, from a search that spells them itself

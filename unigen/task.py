@@ -3,16 +3,35 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from unigen.codecs.base import Codec
+from unigen.codecs.framed import FramingCodec
+from unigen.codecs.pretrained import PretrainedText, Shortlist
 from unigen.codecs.text import TextCodec
-from unigen.config import Count
+from unigen.config import Count, Options
 from unigen.data.records import PAIR, Columns, Record
+from unigen.data.splits import Splits
 from unigen.errors import UserError
 from unigen.metrics import Chrf, EmptyOutputs, ExactMatch, RepeatedWords
 from unigen.metrics.base import Metric, Scores
 from unigen.streams import Example
+
+type Purpose = Literal["training", "labelling", "scoring"]
+"""Labelling is training on a teacher's outputs."""
+
+
+class Answer(NamedTuple):
+    text: str
+    details: Mapping[str, Any]  # further keys of a JSON row, such as edits or a tree
+
+
+class Piece(NamedTuple):
+    """What a model wrote for one piece of a request."""
+
+    values: Example
+    confidence: float
 
 
 class Task(ABC):
@@ -43,6 +62,21 @@ class Task(ABC):
     speaks: ClassVar[bool] = False
     """True if the target is speech. Outputs are then scored by `assess`, and not by their text."""
 
+    composes: ClassVar[bool] = False
+    """True if a request goes through `split`, and its outputs through `join`."""
+
+    takes_budget: ClassVar[bool] = False
+    """True if `max_words=` and `max_chars=` apply."""
+
+    reports_coverage: ClassVar[bool] = False
+    """True if `evaluate` also scores the most confident rows alone."""
+
+    request_columns: ClassVar[Columns | None] = None
+    """What a table of inputs may hold beside the source. If None, only a table with controls is one."""
+
+    assets: Path | None = None
+    """The checkpoint's folder for what `fit` writes."""
+
     def __init__(self, config: Any) -> None:
         self.config = config
 
@@ -57,9 +91,31 @@ class Task(ABC):
     @abstractmethod
     def metrics(self) -> Sequence[Metric]: ...
 
+    def read(self, paths: Sequence[str]) -> Sequence[Record] | None:
+        """The records of files in a format of the task's own; None for tables and line-aligned files."""
+        return None
+
+    def splits(self, options: Options) -> Splits:
+        return Splits(options, self.columns, self.read)
+
+    def prepare(self, examples: Sequence[Example], purpose: Purpose) -> Iterable[Iterable[Example]]:
+        """For each example, those to train on or score in its place: made-up pairs, a dialogue's turns."""
+        return ([example] for example in examples)
+
+    def arrange(self, example: Example) -> Iterable[Example]:
+        """What to train on for an example whose target a teacher wrote."""
+        return [example]
+
+    def fit(self, examples: Sequence[Example], folder: Path) -> None:  # noqa: B027
+        """Learn what the metrics need from the training examples, and write it to a new `folder`."""
+
     def request(self, item: Any) -> Example:
         """The input streams for one input: a line of a file, or an item of `generate`'s list."""
         return dict.fromkeys(self.inputs, item)
+
+    def source_of(self, record: Record) -> Any:
+        """What `request` takes, from a row of a table of inputs."""
+        return record.text("source")
 
     def in_context(self, requests: Iterable[Example | UserError]) -> Iterable[Example | UserError]:
         """One file's or call's requests, in turn and without reading ahead. A refused one is its error.
@@ -68,8 +124,15 @@ class Task(ABC):
         """
         return requests
 
+    def split(self, request: Example) -> Sequence[Example]:
+        """The pieces of a request, which the model takes one by one."""
+        return [request]
+
+    def join(self, request: Example, pieces: Sequence[Piece]) -> Answer:
+        raise NotImplementedError
+
     def kinds(self) -> dict[str, str]:
-        return {name: codec.kind for name, codec in self.codecs().items()}
+        return {name: codec.kind for name, codec in self.codecs().items() if not codec.is_derived}
 
     def check_training(self, examples: Iterable[Example]) -> None:  # noqa: B027
         """Raise `UserError` if the training examples do not teach what the options promise."""
@@ -82,7 +145,7 @@ class Task(ABC):
         return None
 
     def present(self, written: Example) -> str:
-        """The text for a model's decoded streams; on an example, its reference."""
+        """The text for a request with a model's decoded streams; on an example, its reference."""
         return str(written["target"])
 
     def score(
@@ -103,7 +166,7 @@ class Task(ABC):
 
 
 class TextTask(Task):
-    """Text in and text out, through one joint vocabulary."""
+    """Text in and text out, through one joint vocabulary or a pretrained encoder's."""
 
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(Task.Config):
@@ -111,12 +174,21 @@ class TextTask(Task):
         """The most subwords to learn; a small corpus gives fewer."""
         max_tokens: Count = 1024
         """Longer rows are refused."""
+        vocabulary: Literal["learnt", "borrowed"] = "learnt"
+        """Subwords learnt from the data, or those that came with `init=hf:NAME`."""
 
     main_metric: ClassVar[str] = "chrf"
+    takes_budget: ClassVar[bool] = True
+
+    def text_codecs(self) -> tuple[FramingCodec, FramingCodec]:
+        """For the source and the target."""
+        size, limit = self.config.vocabulary_size, self.config.max_tokens
+        if self.config.vocabulary == "learnt":
+            return (joint := TextCodec(size, limit)), joint
+        return (source := PretrainedText(limit)), Shortlist(source, size, limit)
 
     def codecs(self) -> Mapping[str, Codec]:
-        text = TextCodec(self.config.vocabulary_size, self.config.max_tokens)
-        return {"source": text, "target": text}
+        return dict(zip(("source", "target"), self.text_codecs(), strict=True))
 
     def example(self, record: Record) -> Example:
         return {"source": record.text("source"), "target": record.text("target")}

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from unigen.codecs.base import TokenCodec
-from unigen.codecs.constraints import is_unspaced
+from unigen.text.words import is_unspaced
 
 JITTER = 0.15  # seconds by which two windows may disagree about a word
 

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from random import Random
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from unigen.data.corpus import Corpus, Split
 from unigen.data.records import Record
@@ -22,14 +22,17 @@ class GrammarCorpus(DemoCorpus):
     sizes: ClassVar[Mapping[Split, int]] = {"train": 3000, "valid": 200, "test": 200}
 
     @abstractmethod
-    def draw(self, random: Random) -> tuple[str, str]:
+    def draw(self, random: Random) -> tuple[Any, ...]:
         """A source, and the one target that it determines."""
+
+    def fields(self, drawn: Any) -> dict[str, Any]:
+        return dict(zip(("source", "target"), drawn, strict=True))
 
     def read(self, split: Split) -> list[Record]:
         pairs = draw_splits(self.draw, self.sizes)[split]
         return [
-            Record({"source": source, "target": target}, f"demo_{self.task}/{split}:{number}")
-            for number, (source, target) in enumerate(pairs, 1)
+            Record(self.fields(drawn), f"demo_{self.task}/{split}:{number}")
+            for number, drawn in enumerate(pairs, 1)
         ]
 
 

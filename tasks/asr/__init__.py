@@ -28,8 +28,6 @@ class SpeechTask(Task):
         """Longer recordings are left out of training, and decoded in windows."""
         window_seconds: Annotated[float, Meta(ge=1, le=1e9)] = 12.0
         """The longest of those windows."""
-        vocabulary: Literal["learnt", "borrowed"] = "learnt"
-        """Subwords learnt from the data, or the symbols that came with imported weights."""
 
     adjustable: ClassVar[tuple[str, ...]] = ("window_seconds",)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from unigen.codecs.base import Codec
+from unigen.codecs.framed import Framed
 from unigen.config import Natural
 from unigen.data.records import Columns, Record
 from unigen.errors import UserError, unknown_name
@@ -11,7 +12,6 @@ from unigen.metrics import Bleu, Chrf, EmptyOutputs, RepeatedWords
 from unigen.metrics.base import Metric
 from unigen.streams import Example
 from unigen.task import Task, TextTask
-from unigen_tasks.mt.sentences import Sentence, SentenceCodec
 
 
 class NoLanguage(UserError):
@@ -53,9 +53,9 @@ class Translation(TextTask):
         self.columns = columns  # type: ignore[misc]
 
     def codecs(self) -> Mapping[str, Codec]:
-        own = self.config
-        text = SentenceCodec(own.vocabulary_size, own.max_tokens, own.context, tagged=bool(own.languages))
-        return {"source": text, "target": text}
+        source, target = self.text_codecs()
+        source.framing(tagged=bool(self.config.languages), context=self.config.context, rewrites=True)
+        return {"source": source, "target": target}
 
     def metrics(self) -> Sequence[Metric]:
         return [Bleu(), Chrf(), RepeatedWords(), EmptyOutputs()]
@@ -70,7 +70,7 @@ class Translation(TextTask):
         except UserError as error:
             raise UserError(f"{record.origin}: {error}") from None
         context = [earlier.text("source") for earlier in record.preceding(self._reach)]
-        return {**pair, "source": Sentence(pair["source"], language, context)}
+        return {**pair, "source": Framed(pair["source"], language, context)}
 
     def request(self, item: Any) -> Example:
         """`item` is the text, or a mapping of `source` and `language`."""
@@ -79,7 +79,7 @@ class Translation(TextTask):
         else:
             language = self._language(None)
         is_plain = self.plain_source or not isinstance(item, str)  # the codec refuses what is not text
-        return {"source": item if is_plain else Sentence(item, language)}
+        return {"source": item if is_plain else Framed(item, language)}
 
     def in_context(self, requests: Iterable[Example | UserError]) -> Iterator[Example | UserError]:
         """An input's context is the inputs before it, back to a blank one."""
@@ -87,10 +87,10 @@ class Translation(TextTask):
         for request in requests:
             if isinstance(request, NoLanguage):  # one mistake, not one for each line
                 raise request
-            if isinstance(request, UserError) or not isinstance(text := request["source"], Sentence):
+            if isinstance(request, UserError) or not isinstance(text := request["source"], Framed):
                 yield request
                 continue
-            yield {**request, "source": Sentence(text, text.language, tuple(context))}
+            yield {**request, "source": Framed(text, text.tag, tuple(context))}
             if text.strip():
                 context.appendleft(text)
             else:
@@ -111,7 +111,7 @@ class Translation(TextTask):
 
     def check_training(self, examples: Iterable[Example]) -> None:
         if self.config.languages:
-            seen = {example["source"].language for example in examples}
+            seen = {example["source"].tag for example in examples}
             if unseen := [language for language in self.config.languages if language not in seen]:
                 raise UserError(f"task.languages has {unseen[0]!r}, but no training row is in that language")
 

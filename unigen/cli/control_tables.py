@@ -21,8 +21,24 @@ type Rows = Iterable[tuple[Record, Options]]
 TERM_SEPARATOR = "|"
 
 
-def read_controls(name: str, source: Columns, optional: Columns) -> Rows | None:
-    """Each row's record and controls; None unless the table names a source column, and an optional one."""
+def read_controls(name: str, source: Columns, optional: Columns, *, always: bool = False) -> Rows | None:
+    """Each row's record and controls; None unless the table names a source column, and an optional one.
+
+    With `always`, the source column is enough.
+    """
+    rows = _read(name, source, optional)
+    return _sources_alone(name, source) if always and rows is None else rows
+
+
+def _sources_alone(name: str, source: Columns) -> Rows | None:
+    if suffix_of(name) in (".csv", ".tsv"):
+        lines = islice(_lines(name), HEADER_SEARCH_LINES) if Path(name).is_file() else ()
+        if not any(Wanted(source).named(split_line(line, mark)) for line in lines for mark in "\t,;"):
+            return None
+    return [(record, {}) for record in read_records([name], source)]
+
+
+def _read(name: str, source: Columns, optional: Columns) -> Rows | None:
     if not Path(name).is_file():  # a pipe can be read only once
         return None
     match suffix_of(name):

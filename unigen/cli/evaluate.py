@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from unigen import evaluation, plugins
@@ -10,7 +11,7 @@ from unigen.cli.arguments import Format, parse, parse_with_loading, report
 from unigen.config import Count, Natural, Options, build
 from unigen.console import note
 from unigen.data.lines import display_name, read_aligned
-from unigen.data.splits import Splits, inherited_reading, redirected
+from unigen.data.splits import inherited_reading, redirected
 from unigen.errors import UserError
 from unigen.hub import locate
 from unigen.loading import load_generator
@@ -56,7 +57,7 @@ def read_test_rows(
         data = inherited_reading(data, files)
     elif asked.get("name", data.get("name")) != data.get("name"):
         data = {key: data[key] for key in ("root",) if key in data}
-    records = Splits(redirected(data, asked) | asked, checkpoint.task.columns).read(split)
+    records = checkpoint.task.splits(redirected(data, asked) | asked).read(split)
     if not records:
         raise UserError(f"there is no {split} set to score; give data.{split}=FILE")
     if (language := loading.get("task", {}).get("language")) and "language" in records[0].fields:
@@ -91,12 +92,7 @@ def score(arguments: Sequence[str]) -> None:
     extras = _extra_metrics(config.tokenised_bleu, task)
     if task.speaks and len(hyps) > 1:
         raise UserError("recordings are scored one system at a time; give one hyp=FILE")
-    rows = read_aligned([*hyps, *refs, *([config.source] if config.source else [])])
-    if not rows:
-        raise UserError(f"{hyps[0]} is empty")
-    files = list(zip(*rows, strict=True))
-    sources = files.pop() if config.source else None
-    systems, references = files[: len(hyps)], files[len(hyps) :]
+    systems, references, sources = _read_texts(task, hyps, refs, config.source)
     if len(systems) == 1:
         scores = task.score(systems[0], references, sources)
         for metric in extras:
@@ -110,8 +106,24 @@ def score(arguments: Sequence[str]) -> None:
         results = bootstrap.compare(systems, [*task.metrics(), *extras])
     else:  # the task scores in a way of its own
         results = bootstrap.compare(systems, extras, [task.score])
-    note(f"95% intervals from {resamples} resamples of {len(rows)} rows; tests are against {hyps[0]}")
+    note(f"95% intervals from {resamples} resamples of {len(systems[0])} rows; tests are against {hyps[0]}")
     _report_comparison(list(map(display_name, hyps)), results, config.format)
+
+
+def _read_texts(
+    task: Task, hyps: Sequence[str], refs: Sequence[str], source: str | None
+) -> tuple[Sequence[Sequence[str]], Sequence[Sequence[str]], Sequence[Any] | None]:
+    """Outputs, references and sources. A reference in a format of the task's own, such as M2, brings its sources."""
+    records = task.read(refs) if len(refs) == 1 and not source and Path(refs[0]).is_file() else None
+    own = evaluation.rows_of(records, task) if records and "target" in records[0].fields else []
+    lines = read_aligned(hyps if own else [*hyps, *refs, *([source] if source else [])])
+    if not lines:
+        raise UserError(f"{hyps[0]} is empty")
+    files = list(zip(*lines, strict=True))
+    if own:
+        return files, evaluation.reference_sets(own, task), [row.example["source"] for row in own]
+    sources = files.pop() if source else None
+    return files[: len(hyps)], files[len(hyps) :], sources
 
 
 def _extra_metrics(tokenised_bleu: str | None, task: Task) -> list[Metric]:

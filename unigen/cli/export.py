@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from unigen.checkpoint import CARD, ENGINES, WEIGHTS, Checkpoint
+from unigen.checkpoint import ASSETS, CARD, ENGINES, WEIGHTS, Checkpoint
 from unigen.cli.arguments import parse
 from unigen.config import as_options, build
 from unigen.hub import locate
@@ -39,8 +39,9 @@ def export(arguments: Sequence[str]) -> None:
         shutil.copyfile(source.folder / WEIGHTS, draft / WEIGHTS)
         if (source.folder / CARD).exists():
             shutil.copyfile(source.folder / CARD, draft / CARD)
-        if (source.folder / ENGINES).exists():  # builds that still fit are reused
-            shutil.copytree(source.folder / ENGINES, draft / ENGINES)
+        for name in (ASSETS, ENGINES):  # builds that still fit are reused
+            if (source.folder / name).exists():
+                shutil.copytree(source.folder / name, draft / name)
         for precision in {"auto", config.precision}:
             generator = load_generator(draft, {"precision": precision})
             if generator.times_words:  # long recordings may need a stage of their own

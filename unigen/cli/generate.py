@@ -69,6 +69,8 @@ def _open(config: GenerateConfig, loading: Options) -> tuple[Generator, Iterable
     generator = load_generator(config.checkpoint, loading, has_terms=bool(config.terms))
     if generator.timestamps and config.format == "text":
         raise UserError("timestamps=true needs format=jsonl, srt or vtt")
+    if generator.sampling and generator.sampling.samples > 1 and config.format == "text":
+        raise UserError("several samples for an input need format=jsonl")
     inputs: Iterable[tuple[str, Any]] = read_inputs(config.input, generator)
     if config.draft:
         require(generator.decoder, ["draft"])
@@ -117,6 +119,7 @@ def _row(output: Output, item: Any, *, timed: bool) -> Options:
         for text, start, end, confidence, _ in output.words
     ]
     row |= {"words": words} if timed else {}
-    extras = {"trace": output.trace, "unfinished": output.unfinished, "error": output.error}
+    row |= output.details
+    extras = {name: getattr(output, name) for name in ("samples", "trace", "unfinished", "cut", "error")}
     path = {"input": str(source)} if (source := recording_of(item)) else {}
     return path | row | {key: value for key, value in extras.items() if value}

@@ -1,16 +1,20 @@
-"""What `input=` names: lines of text, recordings, or a table."""
+"""What `input=` names: lines of text, recordings, pictures, documents, or a table."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from unigen.cli.control_tables import read_controls
+from unigen.codecs.image import PICTURES
 from unigen.codecs.recordings import Clip
+from unigen.controls import LIMITS
 from unigen.data.files import is_table, read_records
 from unigen.data.kaldi import is_data_folder, read_utterances
-from unigen.data.lines import display_name, read_lines, scan_lines
+from unigen.data.lines import display_name, read_lines, read_text, scan_lines
+from unigen.data.records import Columns
 from unigen.errors import UserError
 from unigen.generator import Generator
+from unigen.task import Task
 
 RECORDINGS = {
     ".wav",
@@ -35,6 +39,7 @@ RECORDINGS = {
     ".caf",
     ".au",
 }
+MEDIA = {"audio": ("recordings", RECORDINGS), "image": ("pictures", PICTURES)}
 
 
 def require_input(name: str) -> None:
@@ -42,39 +47,62 @@ def require_input(name: str) -> None:
         raise UserError(f"{name}: no such file; input= takes a path, or - for standard input")
 
 
+def _optional_columns(task: Task) -> Columns:
+    optional: dict[str, tuple[str, ...]] = {"terms": ("term",), "draft": ("drafts",)}
+    if "language" in task.columns and "language" in task.adjustable:
+        optional["language"] = task.columns["language"]
+    return (
+        optional | dict.fromkeys(LIMITS if task.takes_budget else (), ()) | dict(task.request_columns or {})
+    )
+
+
+def _document(file: Path) -> str | UserError:
+    try:
+        return read_text(file)
+    except UserError as error:
+        return error
+
+
 def read_inputs(name: str, generator: Generator) -> Iterator[tuple[str, Any]]:
     """Each input with its origin, or the error for a bad line. Paths in a list start from its folder."""
-    path, source = Path(name), generator.codecs.get("source")
-    hears = source is not None and source.kind == "audio"
-    columns = {"source": generator.task.columns.get("source", ())}
-    optional: dict[str, tuple[str, ...]] = {"terms": ("term",), "draft": ("drafts",)}
-    if "language" in generator.task.columns and "language" in generator.task.adjustable:
-        optional["language"] = generator.task.columns["language"]
+    path, task = Path(name), generator.task
+    kind = source.kind if (source := generator.codecs.get("source")) else None
+    noun, suffixes = MEDIA.get(kind or "", ("text files", {".txt", ".md"}))
+    columns, is_media = {"source": task.columns.get("source", ())}, kind in MEDIA
     require_input(name)
-    if hears and is_data_folder(path):
+    if kind == "audio" and is_data_folder(path):
         yield from read_utterances(path).values()
-    elif hears and path.is_dir():
-        files = sorted(file for file in path.rglob("*") if file.suffix.lower() in RECORDINGS)
+    elif path.is_dir():
+        files = sorted(file for file in path.rglob("*") if file.suffix.lower() in suffixes and file.is_file())
         if not files:
-            raise UserError(f"{name} holds no recordings")
-        yield from ((str(file), file) for file in files)
-    elif path.suffix.lower() in RECORDINGS:
-        if not hears:
-            raise UserError(f"{name} is a recording, and this checkpoint reads text")
+            raise UserError(f"{name} holds no {noun}")
+        yield from ((str(file), file if is_media else _document(file)) for file in files)
+    elif path.suffix.lower() in RECORDINGS | PICTURES:
+        if path.suffix.lower() not in suffixes:
+            what = "picture" if path.suffix.lower() in PICTURES else "recording"
+            raise UserError(f"{name} is a {what}, and this checkpoint reads {noun if is_media else 'text'}")
         yield name, path
-    elif is_table(name) and (rows := read_controls(name, columns, optional)) is not None:
+    elif (
+        is_table(name)
+        and (
+            rows := read_controls(
+                name, columns, _optional_columns(task), always=task.request_columns is not None
+            )
+        )
+        is not None
+    ):
         for record, controls in rows:
             yield (
                 record.origin,
-                {"source": record.media("source") if hears else record.text("source"), **controls},
+                {"source": record.media("source") if is_media else task.source_of(record), **controls},
             )
-    elif is_table(name) and hears:
+    elif is_table(name) and is_media:
         yield from ((record.origin, record.media("source")) for record in read_records([name], columns))
     else:
         for number, line in enumerate(scan_lines(name), start=1):
             yield (
                 f"{display_name(name)}:{number}",
-                path.parent / line if hears and isinstance(line, str) and line.strip() else line,
+                path.parent / line if is_media and isinstance(line, str) and line.strip() else line,
             )
 
 

@@ -35,4 +35,6 @@ def report(origin: str, part: Part, *, with_text: bool) -> bool:
         note(f"error: {origin}: {output.error.removeprefix(f'{origin}: ')}")
     if output.unfinished:
         note(f"{origin}: the model had not finished when the output reached its length limit")
+    if output.cut:
+        note(f"{origin}: this search cannot write to the length budget, so the output's end was cut off")
     return bool(output.error)

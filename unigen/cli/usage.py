@@ -40,13 +40,17 @@ unigen train recipe=NAME data.root=DIR               a measured run
         """unigen generate checkpoint=DIR|hf:NAME input=FILE|FOLDER|- [output=PATH]
                 [format=text|jsonl|srt|vtt]
 
-For speech an input line is a recording's path; input= may also be a recording or a folder of them.
+For speech and pictures an input line is a path; input= may also be the file, or a folder of them.
+For text, each .txt or .md file of a folder is one input.
 Subtitles for several recordings, and synthesised speech, go to output=FOLDER.
 
   timestamps=true                        with format=jsonl, each spoken word's time and confidence
   terms=[A,B]                            words that an editing model must write, or a CTC recogniser favours
   draft=FILE                             a line to start from for each input (editing models)
   task.language=CODE                     for a model that writes several
+  max_words=N  max_chars=N               a limit on each output's length
+  style=NAME                             the style to write, for style transfer
+  samples=N  temperature=T  seed=N       draw outputs at random
   trace=true                             show the canvas after each pass
   overwrite=true                         replace an existing output file"""
         + _DECODING,

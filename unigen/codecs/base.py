@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from unigen.streams import Stream
+from unigen.streams import Example, Stream
 
 
 class Codec(ABC):
@@ -19,6 +19,11 @@ class Codec(ABC):
     """Batches are padded to at least this length."""
     values_per_token: int = 1
     """How many values cost the network about as much as one token; batch sizes count tokens."""
+
+    is_derived: ClassVar[bool] = False
+    """Its values are whole examples, from whose other streams it makes a method's own."""
+    follows_source: ClassVar[bool] = False
+    """It is fitted once the source's codec is ready, and anew if `init=` brings none."""
 
     @abstractmethod
     def encode(self, value: Any) -> NDArray[Any]:
@@ -73,6 +78,9 @@ class TokenCodec(Codec):
     is_borrowed: bool = False
     """Whether it came with someone else's weights, whose output layer is not tied to the embedding."""
 
+    has_vectors: bool = False
+    """Whether a pretrained encoder embeds its ids, so that a model needs no table for them."""
+
     @property
     def special(self) -> set[int]:
         return {self.pad, self.unknown, self.start, self.end, self.mask, self.blank}
@@ -90,6 +98,11 @@ class TokenCodec(Codec):
         runs = np.split(ids, np.flatnonzero(ids == self.mask))
         words = [self.decode(runs[0]), *(f"_ {self.decode(run[1:])}".strip() for run in runs[1:])]
         return " ".join(words).strip()
+
+
+def value_for(codec: Codec, example: Example, name: str) -> Any:
+    """What the codec of the stream `name` takes of an example."""
+    return example if codec.is_derived else example[name]
 
 
 def distinct(codecs: Mapping[str, Codec]) -> dict[str, Codec]:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unigen.codecs.base import Codec, TokenCodec
+from unigen.text.words import is_unspaced
 
 CONSTRAINTS = "constraints"
 """The stream's name in a batch. Its values are (batch, time, 2): a token, and its pin."""
@@ -20,17 +21,12 @@ FREE, TERM_START, TERM_REST = range(3)  # pins
 NEW_WORD, PUNCTUATION, GLUED = range(3)  # what a token does to the word before it
 
 _INSIDE_WORDS = "'’/&@"
-_UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
 
 
 @dataclass(frozen=True, slots=True)
 class Controls:
     terms: tuple[str, ...] = ()
     draft: str = ""
-
-
-def is_unspaced(character: str) -> bool:
-    return unicodedata.name(character, "").startswith(_UNSPACED_SCRIPTS)
 
 
 def _closes(mark: str) -> bool:

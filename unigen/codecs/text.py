@@ -2,38 +2,26 @@
 
 import io
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
-from unigen.codecs.base import TokenCodec
-from unigen.errors import RowTooLong, UserError
+from unigen.codecs.framed import LONGEST_PIECE, FramingCodec
+from unigen.errors import UserError
 
 FILE = "subwords.model"
 SPACE_MARK = "▁"  # SentencePiece writes spaces so, and would read a real one back as a space
 RESERVED = 256 + 6  # bytes and special tokens
 SMALLEST = 300
-LONGEST_PIECE = 16  # characters
 MOST_LINES = 1_000_000  # a seeded sample of this many teaches the vocabulary as well as more would
 
 
-class Gapped(str):
-    """Text with a mask between each two of its `runs`. Only this type encodes to a mask; no spelling does."""
-
-    runs: Sequence[str]
-
-    def __new__(cls, runs: Sequence[str]) -> Self:
-        text = super().__new__(cls, " _ ".join(runs).strip())
-        text.runs = runs
-        return text
-
-
-class TextCodec(TokenCodec):
+class TextCodec(FramingCodec):
     """Byte-pair subwords with no normalisation. An unseen character is spelt in bytes, never unknown."""
 
     def __init__(self, vocabulary_size: int, max_tokens: int) -> None:
@@ -94,21 +82,7 @@ class TextCodec(TokenCodec):
         )
         self.padding = self.pad
 
-    def encode(self, value: Any) -> NDArray[np.int64]:
-        if not isinstance(value, str):
-            raise UserError(f"expected text, not {type(value).__name__}")
-        if not value or value.isspace():
-            return np.zeros(0, np.int64)
-        if len(value) <= self.max_tokens * LONGEST_PIECE:
-            first, *others = value.runs if isinstance(value, Gapped) else [value]
-            ids = self._spell(first)
-            for run in others:
-                ids += [self.mask, *self._spell(run)]
-            if len(ids) <= self.max_tokens:
-                return np.array(ids, np.int64)
-        raise RowTooLong(f"the text has more than task.max_tokens={self.max_tokens} tokens; split it")
-
-    def _spell(self, text: str) -> list[int]:
+    def spell(self, text: str) -> list[int]:
         """Where text holds the space mark itself, that and the rest of its word go as bytes."""
         first, *others = text.split(SPACE_MARK)
         ids: list[int] = self.pieces.EncodeAsIds(first)

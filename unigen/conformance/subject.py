@@ -13,7 +13,6 @@ from unigen.checkpoint import Checkpoint
 from unigen.codecs.mel import Speech
 from unigen.config import Options, nest, read_yaml
 from unigen.data.batching import collate
-from unigen.data.splits import Splits
 from unigen.evaluation import Row, rows_of
 from unigen.outputs import Output
 from unigen.streams import Batch
@@ -62,7 +61,7 @@ class Trained:
 
     @cached_property
     def rows(self) -> list[Row]:
-        splits = Splits(self.checkpoint.options["data"], self.checkpoint.task.columns)
+        splits = self.checkpoint.task.splits(self.checkpoint.options["data"])
         return rows_of(splits.read("test") or splits.read("valid") or [], self.checkpoint.task)
 
     @property

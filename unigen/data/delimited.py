@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from unigen.data.cells import Row, is_rectangular, split_line, split_rows
-from unigen.data.headers import Wanted, header_key
+from unigen.data.headers import MissingColumn, Wanted, header_key
 from unigen.data.lines import display_name, read_lines
 from unigen.data.records import Record
 from unigen.errors import UserError
@@ -33,6 +33,8 @@ def read_delimited(path: str, wanted: Wanted, *, delimiters: str) -> list[Record
     if header := _find_header(lines, wanted, name):
         start, delimiter = header
         rows = split_rows(lines, delimiter, name, start=start)
+    elif wanted.by_name:
+        raise MissingColumn(f"{name}: no header names {wanted.describe()}")
     else:
         delimiter, rows = _choose_delimiter(lines, delimiters, len(wanted), name)
     if not rows:

@@ -6,14 +6,14 @@ from pathlib import Path
 from unigen.config import without
 from unigen.data.arrow import read_hub, read_parquet
 from unigen.data.delimited import read_delimited
-from unigen.data.headers import Wanted
+from unigen.data.headers import MissingColumn, Wanted
 from unigen.data.json_rows import read_json
 from unigen.data.kaldi import read_data_folder
-from unigen.data.lines import display_name, read_aligned
+from unigen.data.lines import display_name, read_aligned, read_lines
 from unigen.data.records import Columns, Record
 from unigen.errors import UserError
 
-OPTIONAL = {"transcript"}
+OPTIONAL = {"transcript", "style"}
 """Fields that any file may leave out."""
 
 _TABLE_SUFFIXES = {".tsv", ".csv", ".json", ".jsonl", ".ndjson", ".parquet"}
@@ -33,6 +33,42 @@ def read_records(paths: Sequence[str], columns: Columns, chosen: Sequence[str] =
     if len(paths) == 1 and (len(wanted) > 1 or chosen or is_table(paths[0])):
         return _read_table(paths[0], wanted)
     return _read_line_aligned(paths, wanted)
+
+
+def read_named(path: str, columns: Columns) -> Sequence[Record] | None:
+    """A table's rows, if its header names every one of the columns."""
+    try:
+        return _read_table(path, Wanted(columns, by_name=True))
+    except MissingColumn:
+        return None
+
+
+def read_unpaired(paths: Sequence[str], columns: Columns) -> Sequence[Record] | None:
+    """Rows with only a source: lines of text with no tab, or a table with that one column."""
+    if len(paths) > 1 or Path(path := paths[0]).is_dir():
+        return None
+    if not is_table(path):
+        lines = list(read_lines(path))
+        rows = [Record({"source": own}, f"{path}:{n}") for n, own in enumerate(lines, 1) if own.strip()]
+        return None if any("\t" in line.strip() for line in lines) else rows
+    try:
+        _read_table(path, Wanted(columns, by_name=True))
+    except MissingColumn:
+        return _lone_sources(path, columns)
+    return None
+
+
+def _lone_sources(path: str, columns: Columns) -> Sequence[Record] | None:
+    """A table with any further column may hold targets under a name that we do not know, so it is refused."""
+    if (sources := read_named(path, {"source": columns["source"]})) is None:
+        return None
+    if all(isinstance(row.fields["source"], list) for row in sources):  # whole conversations
+        return sources
+    try:
+        _read_table(path, Wanted({"": ()}))  # by its place, which works only if it is the one column
+    except UserError:
+        return None
+    return sources
 
 
 def suffix_of(path: str) -> str:

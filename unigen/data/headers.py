@@ -8,6 +8,10 @@ from unigen.data.records import Columns
 from unigen.errors import UserError
 
 
+class MissingColumn(UserError):
+    pass
+
+
 @dataclass(frozen=True, slots=True)
 class Wanted:
     """The fields that a task needs, and the user's own header names for them, if any."""
@@ -16,6 +20,8 @@ class Wanted:
     chosen: Sequence[str] = ()
     optional: Columns = MappingProxyType({})
     """Further fields, which are read only where a header names them."""
+    by_name: bool = False
+    """Every field must be named by a header, and none is taken by its place."""
 
     def __post_init__(self) -> None:
         if self.chosen and len(self.chosen) != len(self.columns):
@@ -53,7 +59,7 @@ class Wanted:
             if header.count(header[position]) > 1:
                 raise UserError(f"{origin}: two columns are called {header[position]!r}; rename one")
         missing = [field for field in self.columns if field not in found]
-        if missing and (self.chosen or len(header) != len(self)):
+        if missing and (self.chosen or self.by_name or len(header) != len(self)):
             raise self._missing(missing[0], header, origin)
         spare = (position for position in range(len(header)) if position not in found.values())
         found = {field: found[field] if field in found else next(spare) for field in self.columns}
@@ -73,7 +79,7 @@ class Wanted:
             name = self.chosen[list(self.columns).index(field)]
             return UserError(f"{origin}: data.columns names {name!r}, but the columns are {present}")
         names = " or ".join(map(repr, (field, *self.columns[field])))
-        return UserError(
+        return MissingColumn(
             f"{origin}: no column is called {names}; the columns are {present}. "
             f"Name the ones for {self.describe()} with data.columns=[...]"
         )

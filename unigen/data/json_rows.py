@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from unigen.data.headers import Wanted
+from unigen.data.headers import MissingColumn, Wanted
 from unigen.data.lines import read_lines, read_text
 from unigen.data.records import Record
 from unigen.errors import UserError
@@ -32,6 +32,8 @@ def read_json(path: str, wanted: Wanted, *, by_line: bool) -> list[Record]:
             if missing := [key for key in keys.values() if key not in row]:
                 raise UserError(f"{origin}: no key {missing[0]!r}; the keys are: {', '.join(row) or 'none'}")
             fields = {field: row[key] for field, key in keys.items()}
+        elif wanted.by_name and not records:
+            raise MissingColumn(f"{origin}: the row has no keys")
         elif isinstance(value, list) and len(value) == len(wanted) and not wanted.chosen:
             fields = dict(zip(wanted.columns, value, strict=True))
         else:

@@ -6,7 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
-from unigen.codecs.text import Gapped
+from unigen.codecs.framed import Gapped
 
 MEAN_SPAN = 3.5  # words
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han: each character counts as a word

@@ -1,6 +1,6 @@
 """The `data.*` options: where the training, validation and test records come from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,8 @@ from unigen.data.lines import read_lines
 from unigen.data.noise import hide_words
 from unigen.data.records import PAIR, Columns, Record, reference_names
 from unigen.errors import UserError
+
+type Reader = Callable[[Sequence[str]], Sequence[Record] | None]
 
 NOT_IN_FILES = {"language", "document"}
 """Fields that line-aligned files may leave out: options and blank lines say the same."""
@@ -87,8 +89,8 @@ def redirected(trained: Options, asked: Options) -> Options:
 
 
 class Splits:
-    def __init__(self, options: Options, columns: Columns) -> None:
-        self.columns = columns
+    def __init__(self, options: Options, columns: Columns, own_formats: Reader = lambda _: None) -> None:
+        self.columns, self.own_formats = columns, own_formats
         self.config = config = data_config(options)
         config.check()
         self.directions = list(dict.fromkeys(map(Direction.parse, config.directions)))
@@ -139,7 +141,10 @@ class Splits:
         if paths:
             further = {name: (header,) for name, header in zip(names, headers, strict=False)}
             chosen = config.columns and config.columns + headers
-            records = read_records(paths, {**self._columns_in(paths), **further}, chosen)
+            own = None if chosen or further else self.own_formats(paths)
+            records = (
+                read_records(paths, {**self._columns_in(paths), **further}, chosen) if own is None else own
+            )
         else:
             records = _records(self.corpus, split)
         for name, path in zip(names[len(headers) :], files, strict=True):

@@ -11,6 +11,7 @@ from unigen.decoder import Decoder, Trace
 from unigen.engine import Engine
 from unigen.errors import UserError
 from unigen.streams import Array, Batch, Hypotheses, Stream
+from unigen.text.budget import BUDGET
 
 
 class Proposer(Decoder):
@@ -67,6 +68,27 @@ def likeliest_lengths(engine: Engine, scores: Array, first: Array, count: int) -
     return xp.reshape(lengths * ~is_empty[:, None], (-1,))
 
 
+def shorter_lengths(
+    engine: Engine, codec: Codec, batch: Batch, target: Stream, canvas: Array = None
+) -> Array | None:
+    """The lengths to try next for the candidates that exceed their row's budget; None if none can shrink.
+
+    `canvas` has the lengths that gave `target`, if they were not its own.
+    """
+    if not any(BUDGET in request for request in batch.requests):
+        return None
+    written, tried = (
+        target.map(engine.to_numpy),
+        engine.to_numpy(target.lengths if canvas is None else canvas),
+    )
+    lengths, each = tried.copy(), len(tried) // len(batch)
+    for place, (ids, size) in enumerate(zip(written.values, written.lengths, strict=True)):
+        budget = batch.requests[place // each].get(BUDGET)
+        if budget and (load := budget.load(budget.present(codec.decode(ids[:size])))) > 1:
+            lengths[place] = max(1, min(tried[place] - 1, round(tried[place] / load)))
+    return engine.array(lengths) if (lengths < tried).any() else None
+
+
 def penalised(engine: Engine, means: Array, lengths: Array, count: int, length_penalty: float) -> Array:
     """Mean probabilities (batch * count,) reordered by a length penalty. Each row's winner keeps its own,
     which is what the confidence was calibrated on."""
@@ -84,8 +106,8 @@ def penalised(engine: Engine, means: Array, lengths: Array, count: int, length_p
 def trace_first(trace: Trace | None, count: int) -> Trace | None:
     """A trace over candidates that shows each row's first."""
 
-    def shown(rows: Array, canvas: Stream) -> None:
-        assert trace is not None
+    def shown(rows: Array, canvas: Stream | Sequence[str]) -> None:
+        assert trace is not None and isinstance(canvas, Stream)
         is_first = rows % count == 0
         trace(rows[is_first] // count, canvas.map(lambda array: array[is_first]))
 

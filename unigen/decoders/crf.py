@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from unigen.config import Count
 from unigen.decoder import Trace
@@ -25,11 +25,14 @@ def plan(model: Model, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
 def lattice(
     model: Model, masks: Tensor, lengths: Tensor, slots: Tensor, *condition: Tensor
 ) -> tuple[Tensor, ...]:
+    head = model.heads["crf"]
+    return chain_of(head, head.states(masks, lengths, condition), slots)
+
+
+def chain_of(head: Any, states: Tensor, slots: Tensor) -> tuple[Tensor, ...]:
     """Each position's best tokens and their log-probabilities (batch, time, slots), and the chain's edges."""
     import torch
 
-    head = model.heads["crf"]
-    states = head.states(masks, lengths, condition)
     scores, ids = head.output(states).float().log_softmax(dim=2).topk(slots.shape[0], dim=2)
     # The first position gets a predecessor that counts for nothing, so that no axis is ever empty.
     pairs = head.transitions(*(torch.cat([array[:, :1], array], dim=1) for array in (states, ids)))

@@ -1,8 +1,10 @@
 """Greedy CTC decoding."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from unigen.decoder import Decoder, Trace
+from unigen.decoders.ctc_budget import BudgetedCtc
 from unigen.engine import Engine
 from unigen.streams import Array, Batch, Hypotheses, Stream
 
@@ -73,3 +75,10 @@ class GreedyCtc(PathKeeper):
         if trace:
             trace(engine.arange(len(batch)), target)
         return Hypotheses({"target": target} | self.kept(*frames), scores, engine.full((len(batch),), 1))
+
+    @cached_property
+    def _budgeted(self) -> Decoder:
+        return self.sibling(BudgetedCtc)
+
+    def for_budgets(self) -> Decoder:
+        return self._budgeted

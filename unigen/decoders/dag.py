@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from unigen.config import NonNegative
 from unigen.decoder import Decoder, Trace
+from unigen.decoders.candidates import shorter_lengths
 from unigen.engine import Engine
 from unigen.streams import Array, Batch, Hypotheses, Stream
 
@@ -84,6 +85,9 @@ class Lookahead(Decoder):
         tokens, scores = (xp.reshape(array, (-1,))[path] for array in (tokens, scores))
         return spell(engine, tokens, scores, xp.count_nonzero(path != lasts, axis=1), trace)
 
+    def for_budgets(self) -> Decoder:
+        return self.sibling(JointViterbi)
+
 
 class GreedyDag(Lookahead):
     """One pass: from each vertex, follow the likeliest link."""
@@ -113,12 +117,17 @@ class Viterbi(Decoder):
             best.append(xp.max(best[-1][:, n:, None] + links[:, n:], axis=1))
         totals = xp.stack(best, axis=1)[rows, :, sizes - 1]
         steps = xp.astype(engine.arange(len(best)) + 1, xp.float32) ** self.config.length_penalty
-        lengths = xp.argmax(xp.where(totals > NO_LINK / 2, totals / steps, -xp.inf), axis=1)
-
-        path, vertex = engine.full((len(batch), int(xp.max(lengths))), 0), sizes - 1
-        for n in reversed(range(path.shape[1])):
-            vertex = xp.where(n < lengths, xp.argmax(best[n] + links[rows, :, vertex], axis=1), vertex)
-            path[:, n] = vertex
+        ranks = xp.where(totals > NO_LINK / 2, totals / steps, -xp.inf)
+        while True:
+            lengths = xp.argmax(ranks, axis=1)
+            path, vertex = engine.full((len(batch), int(xp.max(lengths))), 0), sizes - 1
+            for n in reversed(range(path.shape[1])):
+                vertex = xp.where(n < lengths, xp.argmax(best[n] + links[rows, :, vertex], axis=1), vertex)
+                path[:, n] = vertex
+            target = Stream("tokens", tokens[rows[:, None], path], lengths)
+            if (shorter := shorter_lengths(engine, self.codecs["target"], batch, target)) is None:
+                break
+            ranks = xp.where(engine.arange(len(best)) <= shorter[:, None], ranks, -xp.inf)
         return spell(engine, tokens[rows[:, None], path], scores[rows[:, None], path], lengths, trace)
 
 

@@ -59,12 +59,12 @@ class Editor(Decoder):
         """None if canvases only grow, so that the length limit ends the search."""
         return None
 
-    def begin(self, engine: Engine, source: Stream, constraints: Stream | None) -> EditCanvas:
-        room, *context = engine.run(type(self).first_stage, source.values, source.lengths)
+    def begin(self, engine: Engine, batch: Batch, constraints: Stream | None) -> EditCanvas:
+        room, *context = engine.run(type(self).first_stage, batch["source"].values, batch["source"].lengths)
         return EditCanvas.starting_from(engine, self.codecs["target"].tokens(), constraints, room, context)
 
     def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
-        xp, canvas = engine.xp, self.begin(engine, batch["source"], batch.streams.get(CONSTRAINTS))
+        xp, canvas = engine.xp, self.begin(engine, batch, batch.streams.get(CONSTRAINTS))
         finished: list[EditCanvas] = []
         rounds = 0
         while True:
@@ -81,7 +81,7 @@ class Editor(Decoder):
         """A canvas with a few tokens in every row."""
         codec = ConstraintCodec(self.codecs["target"].tokens())
         drafts = codec.collate([codec.probe(REHEARSED_TOKENS)] * len(batch))
-        return self.begin(engine, batch["source"], drafts.map(engine.array))
+        return self.begin(engine, batch, drafts.map(engine.array))
 
 
 def _gather(engine: Engine, parts: Sequence[EditCanvas]) -> Hypotheses:

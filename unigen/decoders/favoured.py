@@ -6,8 +6,8 @@ from collections.abc import Hashable, Iterable
 from functools import lru_cache
 
 from unigen.codecs.base import TokenCodec
-from unigen.codecs.constraints import is_unspaced
 from unigen.decoders.language_model import REMEMBERED, LanguageModel
+from unigen.text.words import is_unspaced
 
 MOST_LETTERS = 8  # a longer term earns no more, or a long one could be read into anything
 

@@ -6,6 +6,7 @@ from unigen.codecs.base import TokenCodec
 from unigen.decoder import Trace
 from unigen.decoders.cache import Cache, advance, start
 from unigen.decoders.order import Order, Sequential
+from unigen.decoders.sampling import draw_tokens, noise_for
 from unigen.engine import Engine
 from unigen.streams import Array, Batch, Hypotheses
 
@@ -21,6 +22,12 @@ def step(model: Model, *state: Tensor) -> tuple[Tensor, ...]:
 
     logits, cache = advance(model, state)
     ids, probabilities = best_tokens(logits, exact=False)
+    return ids, probabilities.log(), *cache
+
+
+def random_step(model: Model, noise: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+    logits, cache = advance(model, state)
+    ids, probabilities = draw_tokens(logits, noise)
     return ids, probabilities.log(), *cache
 
 
@@ -41,15 +48,26 @@ def mean_probabilities(engine: Engine, logs: Array, counts: Array) -> Array:
 
 
 def greedy_search(
-    cache: Cache, codec: TokenCodec, order: Order, first: int, trace: Trace | None
+    cache: Cache,
+    codec: TokenCodec,
+    order: Order,
+    first: int,
+    trace: Trace | None,
+    sampled: Batch | None = None,
 ) -> Hypotheses:
-    """Extend the token `first` by the likeliest group until each row has ended."""
+    """Extend the token `first` by the likeliest group until each row has ended, or by one drawn for `sampled`."""
     engine, xp, limits, group = cache.engine, cache.engine.xp, cache.limits, order.group
     size, time = limits.shape[0], -(-int(xp.max(limits)) // group) * group
     written, logs = engine.full((size, time), codec.pad), engine.full((size, time), 0.0)
     rows, last, among = engine.arange(size), engine.full((size, group), first), order.among(engine)
+    noise = noise_for(engine, sampled, time) if sampled else None
     for stop in range(group, time + 1, group):
-        last, log_probabilities = cache.step(step, last, among=among)
+        if noise is None:
+            last, log_probabilities = cache.step(step, last, among=among)
+        else:
+            last, log_probabilities = cache.step(
+                random_step, last, noise[rows, stop - group : stop], among=among
+            )
         written[rows, stop - group : stop], logs[rows, stop - group : stop] = last, log_probabilities
         if trace:
             so_far = written[rows]
@@ -86,3 +104,20 @@ class Greedy(Sequential):
 
     def rehearse(self, engine: Engine, batch: Batch) -> None:
         rehearse_greedy(Cache(engine, batch["source"]), self.codecs["target"].tokens().start)
+
+
+class Sampled(Sequential):
+    """Left to right, with each token drawn at random."""
+
+    stages = (start, random_step)
+    batch_tokens = Greedy.batch_tokens
+
+    def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
+        codec = self.codecs["target"].tokens()
+        return greedy_search(Cache(engine, batch["source"]), codec, self.order, codec.start, trace, batch)
+
+    def rehearse(self, engine: Engine, batch: Batch) -> None:
+        cache = Cache(engine, batch["source"])
+        for count in (2, 4):
+            tokens = engine.full((len(batch), count), self.codecs["target"].tokens().start)
+            cache.step(random_step, tokens, noise_for(engine, batch, count))

@@ -8,7 +8,7 @@ from unigen.decoders.edit_canvas import UNSEEN, EditCanvas
 from unigen.decoders.editing import encode, likeliest, source_of
 from unigen.decoders.insertion import Inserter
 from unigen.engine import Engine
-from unigen.streams import Array, Stream
+from unigen.streams import Array, Batch, Stream
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -66,8 +66,8 @@ class InsNet(Inserter):
     stages = (start, step, name)
     first_stage, naming_stage = start, name
 
-    def begin(self, engine: Engine, source: Stream, constraints: Stream | None) -> EditCanvas:
-        canvas = super().begin(engine, source, constraints)
+    def begin(self, engine: Engine, batch: Batch, constraints: Stream | None) -> EditCanvas:
+        canvas = super().begin(engine, batch, constraints)
         empty = [array[:, :0] for array in canvas.context[2:]]  # each (batch, cached, width)
         canvas.context = [*canvas.context, empty[0], *empty]
         return canvas

@@ -2,21 +2,23 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar
 
 from unigen.config import Count, NonNegative, Options
-from unigen.decoder import Trace
+from unigen.decoder import Decoder, Trace
 from unigen.decoders.candidates import (
     Proposer,
     check_lengths,
     collapse,
     likeliest_lengths,
     penalised,
+    shorter_lengths,
     trace_first,
     without_blanks,
 )
-from unigen.decoders.refinement import Canvas, masked_logits, refine, rehearse_pass, split_pass, write
+from unigen.decoders.refinement import Canvas, masked_logits, place, refine, rehearse_pass, split_pass, write
+from unigen.decoders.sampling import draw_tokens, noise_for
 from unigen.engine import Engine, Stage
 from unigen.errors import UserError
 from unigen.streams import Array, Batch, Hypotheses
@@ -39,6 +41,14 @@ def plan(model: Model, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
 def fill(model: Model, *inputs: Tensor) -> tuple[Tensor, ...]:
     this, condition = split_pass(inputs)
     return write(this, masked_logits(model, this, condition), model.heads["masked"].codec.mask)
+
+
+def fill_at_random(model: Model, *inputs: Tensor) -> tuple[Tensor, ...]:
+    this, (noise, *condition) = split_pass(inputs)
+    drawn = draw_tokens(
+        masked_logits(model, this, condition), noise.flatten(0, 1).index_select(0, this.masked)
+    )
+    return place(this, *drawn, model.heads["masked"].codec.mask)
 
 
 class LengthBeam(Proposer):
@@ -73,19 +83,31 @@ class LengthBeam(Proposer):
     def plan(self, engine: Engine, batch: Batch) -> Sequence[Array]:
         return engine.run(self.stages[0], batch["source"].values, batch["source"].lengths)
 
+    def with_noise(
+        self, engine: Engine, batch: Batch, shape: tuple[int, int], condition: Sequence[Array]
+    ) -> Sequence[Array]:
+        """What the passes read besides a canvas of this shape."""
+        return condition
+
     def propose(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
-        xp, count = engine.xp, self.config.lengths
+        xp, count, codec = engine.xp, self.config.lengths, self.codecs["target"].tokens()
         scores, first, *condition = self.plan(engine, batch)
         lengths = likeliest_lengths(engine, scores, first, count)
         if count > 1:
             owners = engine.arange(lengths.shape[0]) // count
             condition = [array[owners] for array in condition]
-        shape = (lengths.shape[0], int(xp.max(lengths)))
-        canvas = Canvas(engine.full(shape, self.mask), engine.full(shape, 0.0), lengths)
-        passes = self.complete(engine, canvas, condition, trace_first(trace, count))
-        target = without_blanks(engine, self.codecs["target"].tokens(), canvas.tokens, lengths)
-        if self.config.merge_repeats:
-            target = collapse(engine, target)
+        passes, changed = engine.full(lengths.shape, 0), engine.full(lengths.shape, True)
+        while True:  # once, unless a candidate exceeds its budget and gets a shorter canvas
+            shape = (lengths.shape[0], int(xp.max(lengths)))
+            canvas = Canvas(engine.full(shape, self.mask), engine.full(shape, 0.0), lengths)
+            given = self.with_noise(engine, batch, shape, condition)
+            passes = passes + changed * self.complete(engine, canvas, given, trace_first(trace, count))
+            target = without_blanks(engine, codec, canvas.tokens, lengths)
+            if self.config.merge_repeats:
+                target = collapse(engine, target)
+            if (shorter := shorter_lengths(engine, codec, batch, target, lengths)) is None:
+                break
+            lengths, changed = shorter, shorter < lengths
         scores = penalised(engine, canvas.scores(engine), lengths, count, self.config.length_penalty)
         return Hypotheses({"target": target}, scores, passes)
 
@@ -118,6 +140,9 @@ class MaskPredict(LengthBeam):
         mixes = head.get("corruption") not in ("all", "perturb") or head.get("glancing")
         return None if mixes else "training on partly hidden targets, as model=cmlm has"
 
+    def for_sampling(self) -> Decoder | None:
+        return self.sibling(SampledMasks, replace(self.config, lengths=1))
+
     def check(self) -> None:
         super().check()
         if self.config.rewrite and (lack := Rewrite.misfit(self.heads)):
@@ -129,7 +154,7 @@ class MaskPredict(LengthBeam):
         iterations = self.config.iterations
         return refine(
             engine,
-            fill,
+            self.stages[1],
             canvas,
             condition,
             mask=self.mask,
@@ -138,6 +163,21 @@ class MaskPredict(LengthBeam):
             rewrites=iterations * self.config.rewrite,
             trace=trace,
         )
+
+
+class SampledMasks(MaskPredict):
+    """Mask-Predict at the likeliest length, with each token drawn at random."""
+
+    stages = (plan, fill_at_random)
+
+    def with_noise(
+        self, engine: Engine, batch: Batch, shape: tuple[int, int], condition: Sequence[Array]
+    ) -> Sequence[Array]:
+        return [noise_for(engine, batch, shape[1]), *condition]
+
+    def rehearse(self, engine: Engine, batch: Batch) -> None:
+        condition = self.with_noise(engine, batch, (len(batch), 2), self.plan(engine, batch)[2:])
+        rehearse_pass(engine, fill_at_random, condition, self.mask)
 
 
 class Rewrite(LengthBeam):

@@ -58,5 +58,10 @@ class Sequential(Decoder):
     def order(self) -> Order:
         return Order.of(self.heads["causal"], getattr(self.config, "group", None))  # a subclass may have none
 
+    def for_sampling(self) -> Decoder | None:
+        from unigen.decoders.greedy import Sampled
+
+        return self.sibling(Sampled, Sequential.Config(group=self.order.group))
+
     def check(self) -> None:
         _ = self.order  # refuses a group that was not trained

@@ -67,8 +67,12 @@ def write(this: Pass, logits: Tensor, mask: int) -> tuple[Tensor, Tensor]:
     """Fill the masks, and mask the least confident again: a refinement stage's outputs."""
     from unigen.nn.vocabulary import best_tokens
 
+    return place(this, *best_tokens(logits), mask)
+
+
+def place(this: Pass, ids: Tensor, probabilities: Tensor, mask: int) -> tuple[Tensor, Tensor]:
+    """`write`, for tokens that are already chosen."""
     tokens, confidences, _, masked, revisable, remask = this
-    ids, probabilities = best_tokens(logits)
     tokens = tokens.flatten().scatter(0, masked, ids).view_as(tokens)
     confidences = confidences.flatten().scatter(0, masked, probabilities).view_as(tokens)
     ranks = precedes(confidences.where(revisable, 2.0)).sum(dim=2)

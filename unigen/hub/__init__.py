@@ -43,7 +43,7 @@ def _converted(name: str) -> Path:
         with FileLock(f"{folder}.lock"), tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             if not folder.exists():
                 note(f"Fetching and converting {name}; this happens once.")
-                from unigen.hub.recognisers import convert
+                from unigen.hub.conversion import convert
 
                 convert(name, Path(scratch, "draft"))
                 Path(scratch, "draft").replace(folder)

@@ -6,43 +6,33 @@ from typing import Any
 import transformers
 
 from unigen import plugins
-from unigen.checkpoint import CARD, Checkpoint, Findings
+from unigen.checkpoint import Checkpoint, Findings
 from unigen.codecs.audio import AudioCodec
 from unigen.codecs.symbols import SymbolCodec
 from unigen.config import Options, as_options, build, without
 from unigen.errors import UserError
+from unigen.hub.fetching import fetch
 from unigen.model import Model
 from unigen.nn.pretrained import PretrainedSpeech
 from unigen.nn.weights import weights_of
-from unigen.storage import write_text
 
 FAMILY = ("wav2vec2", "hubert", "wavlm", "data2vec-audio", "unispeech", "unispeech-sat")
 UNSUPPORTED = ("add_adapter", "conv_pos_batch_norm")
 TASK = {"name": "asr", "vocabulary": "borrowed", "max_seconds": 30.0}  # they learnt from nothing much longer
 
 
-def _fetch(loader: Any, name: str, **options: Any) -> Any:
-    try:
-        return loader.from_pretrained(name, trust_remote_code=False, **options)
-    except (OSError, ValueError, TypeError) as error:
-        raise UserError(f"cannot load hf:{name}: {' '.join(str(error).splitlines()[:2])}") from None
-
-
-def _open(name: str) -> tuple[Any, Any, Any]:
+def _open(name: str, config: Any) -> tuple[Any, Any, Any]:
     """The model, its tokenizer and its feature extractor. The weights come last, being the largest."""
-    config = _fetch(transformers.AutoConfig, name)
-    if config.model_type not in FAMILY:
-        raise UserError(f"hf:{name} is a {config.model_type} model; these open: {', '.join(FAMILY)}")
     if not any(own.endswith("ForCTC") for own in config.architectures or ()):
         raise UserError(f"hf:{name} has no CTC layer; choose one that was fine-tuned for speech recognition")
     for option in UNSUPPORTED:
         if getattr(config, option, False):
             raise UserError(f"hf:{name} sets {option}, which unigen does not run")
-    tokenizer = _fetch(transformers.AutoTokenizer, name)
+    tokenizer = fetch(transformers.AutoTokenizer, name)
     if not isinstance(tokenizer, transformers.Wav2Vec2CTCTokenizer):
         raise UserError(f"hf:{name} writes with {type(tokenizer).__name__}, not Wav2Vec2CTCTokenizer")
-    extractor = _fetch(transformers.AutoFeatureExtractor, name)
-    network, report = _fetch(transformers.AutoModelForCTC, name, dtype="float32", output_loading_info=True)
+    extractor = fetch(transformers.AutoFeatureExtractor, name)
+    network, report = fetch(transformers.AutoModelForCTC, name, dtype="float32", output_loading_info=True)
     if missing := sorted(key for key in report["missing_keys"] if not key.endswith("masked_spec_embed")):
         raise UserError(f"hf:{name} lacks the weights {missing[0]}")
     return network, tokenizer, extractor
@@ -76,9 +66,8 @@ def _model_options(config: Any, extractor: Any) -> Options:
     }
 
 
-def convert(name: str, folder: Path) -> None:
-    transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
-    network, tokenizer, extractor = _open(name)
+def convert(name: str, config: Any, folder: Path) -> None:
+    network, tokenizer, extractor = _open(name, config)
     codecs = plugins.create("task", TASK).codecs()
     audio, text = codecs["source"], codecs["target"]
     assert isinstance(audio, AudioCodec) and isinstance(text, SymbolCodec)
@@ -97,4 +86,3 @@ def convert(name: str, folder: Path) -> None:
     model.heads["ctc"].output.adopt(network.lm_head.weight, network.lm_head.bias)
     stored = {"task": TASK, "model": options, "decoder": {"name": "ctc"}, "data": {}}
     Checkpoint.create(folder, stored, codecs).publish(weights_of(model), Findings())
-    write_text(folder / CARD, f"# {name}\n\nConverted for unigen. That model's card and licence apply.\n")

@@ -15,8 +15,25 @@ from unigen.models.masked import MaskedHead
 from unigen.nn.layers import zeroed
 
 
-class CrfHead(MaskedHead):
-    """Adds a learnt score for each pair of neighbouring tokens."""
+class LowRankTransitions(nn.Module):
+    """A learnt score for each pair of neighbouring tokens."""
+
+    def add_transitions(self, tokens: int, rank: int) -> None:
+        self.leading, self.trailing = (nn.Embedding(tokens, rank) for _ in range(2))
+        for table in (self.leading, self.trailing):
+            nn.init.normal_(table.weight, std=rank**-0.5)
+
+    def relate(self, states: Tensor, leading: Tensor) -> Tensor:
+        return leading
+
+    def transitions(self, states: Tensor, ids: Tensor) -> Tensor:
+        """(batch, time - 1, K, K) for candidates (batch, time, K)."""
+        scores: Tensor = self.relate(states, self.leading(ids[:, :-1])) @ self.trailing(ids[:, 1:]).mT
+        return scores
+
+
+class CrfHead(MaskedHead, LowRankTransitions):
+    """Scores neighbouring tokens together."""
 
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(MaskedHead.Config):
@@ -37,22 +54,16 @@ class CrfHead(MaskedHead):
 
     def __init__(self, config: Config, parts: Parts) -> None:
         super().__init__(config, parts)
-        self.leading, self.trailing = (
-            nn.Embedding(self.embedding.num_embeddings, config.rank) for _ in range(2)
-        )
-        for table in (self.leading, self.trailing):
-            nn.init.normal_(table.weight, std=config.rank**-0.5)
+        self.add_transitions(self.embedding.num_embeddings, config.rank)
         if config.dynamic:
             self.relation = zeroed(nn.Linear(2 * parts.size.width, config.rank**2))
 
-    def transitions(self, states: Tensor, ids: Tensor) -> Tensor:
-        """(batch, time - 1, K, K) for candidates (batch, time, K)."""
-        leading, rank = self.leading(ids[:, :-1]), self.config.rank
-        if self.config.dynamic:
-            pairs = torch.cat([states[:, :-1], states[:, 1:]], dim=2)
-            leading = leading + leading @ self.relation(pairs).unflatten(2, (rank, rank)) / rank**0.5
-        scores: Tensor = leading @ self.trailing(ids[:, 1:]).mT
-        return scores
+    def relate(self, states: Tensor, leading: Tensor) -> Tensor:
+        if not self.config.dynamic:
+            return leading
+        pairs, rank = torch.cat([states[:, :-1], states[:, 1:]], dim=2), self.config.rank
+        related: Tensor = leading + leading @ self.relation(pairs).unflatten(2, (rank, rank)) / rank**0.5
+        return related
 
     def predict(self, **fields: Any) -> Chain:
         own = {"transitions": self.transitions, "candidates": self.config.candidates}

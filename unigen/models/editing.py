@@ -20,8 +20,9 @@ from unigen.nn.encoder import Memory
 from unigen.nn.layers import within
 from unigen.nn.noise import Noise
 from unigen.nn.transformer import Context
-from unigen.streams import Batch
+from unigen.streams import Batch, Stream
 
+PLAN = "plan"  # a stream that another head may add: the target's tokens that every canvas holds
 GAP_PARTS = 3  # a gap's vector is this many states wide
 
 
@@ -49,10 +50,14 @@ def inner_tokens(lengths: Tensor, time: int) -> Tensor:
     return real_gaps(lengths - 1, time)
 
 
-def random_subsequence(targets: Tensor, lengths: Tensor, noise: Noise) -> Subsequence:
-    """Of finished canvases keep the ends, and any number of the other tokens from none to all."""
+def random_subsequence(
+    targets: Tensor, lengths: Tensor, noise: Noise, plan: Stream | None = None
+) -> Subsequence:
+    """Of finished canvases keep the ends and any plan, and any number of the other tokens from none to all."""
     inner = inner_tokens(lengths, targets.shape[1])
-    counts = (noise.uniform(1)[:, 0] * (lengths - 1)).long()
+    if plan is not None:
+        inner = inner & ~F.pad(plan.values, (1, 1))
+    counts = (noise.uniform(1)[:, 0] * (inner.sum(dim=1) + 1)).long()
     kept = choose(inner, counts, noise) | (within(lengths, targets.shape[1]) & ~inner)
     sizes = kept.sum(dim=1)
     places = kept.long().argsort(dim=1, descending=True, stable=True)[:, : int(sizes.max())]

@@ -11,6 +11,7 @@ from unigen.losses.log_softmax import log_softmax_at
 from unigen.model import Lesson, Loss, Parts
 from unigen.models.editing import (
     GAP_PARTS,
+    PLAN,
     EditHead,
     Source,
     decision_loss,
@@ -53,7 +54,7 @@ class InsertionHead(EditHead):
 
     def loss(self, memory: Memory, batch: Batch, lesson: Lesson) -> Loss:
         targets, lengths = self.finished(batch)
-        part = random_subsequence(targets, lengths, lesson.noise)
+        part = random_subsequence(targets, lengths, lesson.noise, batch.streams.get(PLAN))
         openings, states = self.slots(part.tokens, part.lengths, self.source(memory))
         gaps = real_gaps(part.lengths, part.tokens.shape[1])
         ending = decision_loss(openings[gaps], gap_sizes(part.places)[gaps] > 0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -23,7 +24,8 @@ class TokenHead(Head):
         assert parts.embedding is not None
         self.codec = parts.codec.tokens()
         self.embedding = parts.embedding
-        self.stack = Transformer(parts.size, parts.layers, reads_source=True) if parts.layers else None
+        build = parts.pretrained_stack or partial(Transformer, parts.size, parts.layers, reads_source=True)
+        self.stack = build() if parts.layers else None
         unused = range(self.codec.size, self.embedding.num_embeddings)
         forbidden = [*self.codec.special.difference(may_write), *unused]
         self.output = OutputLayer(self.embedding, forbidden, tied=not self.codec.is_borrowed)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from unigen.codecs.audio import AudioCodec
 from unigen.codecs.base import Codec, TokenCodec
+from unigen.codecs.image import PATCH, ImageCodec
 from unigen.nn.augment import Augmentation
 from unigen.nn.conformer import Conformer
 from unigen.nn.layers import Size, within
@@ -45,8 +46,30 @@ class TokenFrontEnd(nn.Module):
         return self.embedding(ids.where(within(lengths, ids.shape[1]), self.end)), self.frames(lengths)
 
 
+class PatchFrontEnd(nn.Module):
+    """A frame for each patch of a picture."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.project = nn.Linear(3 * PATCH**2, width)
+
+    def frames(self, lengths: Tensor) -> Tensor:
+        return lengths
+
+    def forward(self, patches: Tensor, lengths: Tensor, noise: Noise | None = None) -> tuple[Tensor, Tensor]:
+        return self.project(patches.float() / 64 - 2), lengths
+
+
+def before_context(ids: Tensor, lengths: Tensor, marker: int | None) -> Tensor:
+    """(batch,) the tokens before each row's first `marker`."""
+    if marker is None:
+        return lengths
+    before = (ids == marker).long().cumsum(dim=1) == 0
+    return (before & within(lengths, ids.shape[1])).long().sum(dim=1)
+
+
 class Encoder(nn.Module):
-    reads: ClassVar[tuple[str, ...]] = ("tokens", "audio")
+    reads: ClassVar[tuple[str, ...]] = ("tokens", "audio", "image")
 
     def __init__(
         self,
@@ -58,10 +81,12 @@ class Encoder(nn.Module):
         augmentation: Augmentation,
     ) -> None:
         super().__init__()
-        self.front_end: TokenFrontEnd | AudioFrontEnd
+        self.front_end: TokenFrontEnd | AudioFrontEnd | PatchFrontEnd
         self.context_follows = codec.end if isinstance(codec, TokenCodec) and codec.has_context else None
         if isinstance(codec, AudioCodec):
             self.front_end = AudioFrontEnd(size.width, sample_rate=codec.rate, augmentation=augmentation)
+        elif isinstance(codec, ImageCodec):
+            self.front_end = PatchFrontEnd(size.width)
         else:
             assert embedding is not None
             self.front_end = TokenFrontEnd(embedding, codec.tokens().end)
@@ -69,10 +94,7 @@ class Encoder(nn.Module):
 
     def frames(self, values: Tensor, lengths: Tensor) -> Tensor:
         """(batch,) the output's lengths. Context is attended to, but only the frames before it leave."""
-        if self.context_follows is not None:
-            before = (values == self.context_follows).long().cumsum(dim=1) == 0
-            lengths = (before & within(lengths, values.shape[1])).long().sum(dim=1)
-        return self.front_end.frames(lengths)
+        return self.front_end.frames(before_context(values, lengths, self.context_follows))
 
     def forward(
         self,

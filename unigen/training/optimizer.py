@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from unigen.nn.backbone import Backbone
+from unigen.nn.backbone import Borrowed
 
 THINNEST = 16  # a matrix with a shorter side is a few vectors, which AdamW suits better
 MOMENTUM = 0.95
@@ -115,8 +115,8 @@ def build_optimizer(model: nn.Module, *, rate: float, weight_decay: float) -> to
     linear = {part.weight for part in model.modules() if isinstance(part, nn.Linear)}
     embeddings = {part.weight for part in model.modules() if isinstance(part, nn.Embedding)}
     hidden = {weight for weight in linear - embeddings if min(weight.shape) >= THINNEST}
-    backbones = [part for part in model.modules() if isinstance(part, Backbone) and part.rate_share != 1]
-    borrowed = {weight for part in backbones for weight in part.parameters()}
+    backbones = [part for part in model.modules() if isinstance(part, Borrowed) and part.rate_share != 1]
+    borrowed = {weight for part in backbones for weight in part.borrowed()}
     trained = [weight for weight in model.parameters() if weight.requires_grad and weight not in borrowed]
     rest = [weight for weight in trained if weight not in hidden]
     groups: list[dict[str, Any]] = [
@@ -129,7 +129,7 @@ def build_optimizer(model: nn.Module, *, rate: float, weight_decay: float) -> to
         {"params": [weight for weight in rest if weight.ndim <= 1]},
         *(  # weights that AdamW trained go on with it, gently
             {
-                "params": [weight for weight in part.parameters() if weight.requires_grad],
+                "params": [weight for weight in part.borrowed() if weight.requires_grad],
                 "share": part.rate_share,
             }
             for part in backbones

@@ -25,9 +25,15 @@ def preset(group: str, name: str) -> Options:
     if name not in presets:
         raise unknown_name(group, name, presets)
     return anchored(
-        without(read_yaml(presets[name]), "summary", "exempt", "conformance", "auxiliary"),
+        without(read_yaml(presets[name]), "summary", "exempt", "conformance", "auxiliary", "usual_encoder"),
         presets[name].parent,
     )
+
+
+def usual_encoder(model: str) -> str | None:
+    """The `init=` of a preset that is built on a pretrained encoder, unless the user gives another."""
+    file = plugins.presets("model").get(model)
+    return read_yaml(file).get("usual_encoder") if file else None
 
 
 def anchored(options: Options, folder: Path) -> Options:
@@ -46,6 +52,11 @@ def anchored(options: Options, folder: Path) -> Options:
         return name if name.startswith(RECIPE) else anchor(name, folder)
 
     paths = files(given, DATA_FILES) | ({"root": str((folder / given.root).resolve())} if given.root else {})
+    if isinstance(parts := data.get("of"), dict):  # each task's data, in a mixture
+        paths["of"] = {
+            name: anchored({"data": own}, folder)["data"] if isinstance(own, dict) else own
+            for name, own in parts.items()
+        }
     others = files(config, ("extra_sources", "extra_targets"))
     others |= {key: checkpoint(options[key]) for key in ("init", "backward_teacher") if options.get(key)}
     if teachers := [checkpoint(name) for name in _teachers(config, folder)]:
@@ -82,13 +93,23 @@ def resolve(user: Options, start: Options) -> Options:
         inherited = {key: start[key] for key in ("task", "model", "decoder")}
         if not user.get("init") and not _name(user, "model"):  # a student need not be its teacher's kind
             inherited = {"task": inherited["task"], "model": without(inherited["model"], "name", "heads")}
+        if (
+            start["task"].get("vocabulary") == "borrowed"
+            and start["model"].get("backbone", {}).get("name") == "bert"
+        ):
+            user = merge(
+                user, {"task": {"vocabulary": "borrowed"}}
+            )  # whatever the task, the encoder's pieces hold
+        if not start["model"]["heads"]:  # a bare encoder knows no task
+            inherited["task"] = {}
         size, asked = inherited["task"].get("vocabulary_size"), user.get("task", {})
-        if not relearns_vocabulary(inherited["task"], asked) and str(
-            asked.get("vocabulary_size", size)
-        ) != str(size):
+        changed = size is not None and str(asked.get("vocabulary_size", size)) != str(size)
+        if changed and not relearns_vocabulary(inherited["task"], asked):
             raise UserError("task.vocabulary_size cannot apply: the vocabulary comes with init= or teacher=")
         data, fine_tuning = user.get("data", {}), False
-        if not ({"name", "train"} & data.keys()):
+        if not start["model"]["heads"]:
+            pass
+        elif not ({"name", "train"} & data.keys()):
             inherited["data"] = redirected(start["data"], data)
         elif start["data"].get("denoise") is not None:
             fine_tuning = data.get("denoise") is None  # sizes fitted to noised text do not suit real pairs

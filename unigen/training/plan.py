@@ -13,12 +13,12 @@ from unigen.data.splits import Splits, data_config
 from unigen.errors import UserError
 from unigen.hub import locate
 from unigen.loading import create_decoder
-from unigen.model import Model, misfit
+from unigen.model import Model, codecs_for, misfit
 from unigen.task import Task
 from unigen.training.config import BUDGET, RECIPE, RunConfig
 from unigen.training.folder import stored_options
 from unigen.training.losses import with_losses
-from unigen.training.options import own_options, preset, resolve, stack, with_recipe
+from unigen.training.options import own_options, preset, resolve, stack, usual_encoder, with_recipe
 from unigen.training.suitability import check_options, check_teachers
 
 PER_COMMAND = ("out", "resume", "config", "dry_run", "device", "threads")
@@ -60,6 +60,8 @@ def plan_run(command: Options) -> Plan:
         raise UserError("resume=true needs the run's folder, as out=DIR")
     if config.resume and config.out and (stored := stored_options(Path(config.out))):
         return _resumed(stored, user, own)
+    if not config.helpers and (name := config.model.get("name")) and (usual := usual_encoder(name)):
+        user, config = user | {"init": usual}, replace(config, init=usual)
     role = "init" if config.init else "teacher"
     start = config.helpers.get(role)
     if start and start.startswith(RECIPE):
@@ -112,6 +114,12 @@ def _checked(options: Options, own: Options) -> Plan:
             f"the model {model.name!r} does not fit the task {config.task['name']!r}: {reason}; "
             f"these models fit: {', '.join(fitting_models(task)) or 'none'}"
         )
+    if usual_encoder(model.name) and not model.backbone:
+        raise UserError(
+            f"the model {model.name!r} is built on a pretrained encoder; give one as init=hf:NAME"
+        )
+    if config.train.join and any(codec.is_derived for codec in codecs_for(model.heads, codecs).values()):
+        raise UserError(f"train.join does not go with the model {model.name!r}")
     heads = _with_defaults(with_losses(model.heads, config.loss))
     model = replace(model, heads=heads)
     decoder = create_decoder(config.decoder, model.heads, codecs)
@@ -128,7 +136,7 @@ def _checked(options: Options, own: Options) -> Plan:
         del stored["model"]["augmentation"]
     if model.backbone and (unused := sorted(own.get("model", {}).keys() & OWN_ENCODER)):
         raise UserError(f"model.{unused[0]} cannot apply: the encoder is {model.backbone['name']}'s")
-    splits = Splits(config.data, task.columns)
+    splits = task.splits(config.data)
     if splits.corpus and plugins.create("task", {"name": splits.corpus.task}).kinds() != task.kinds():
         raise UserError(f"the corpus {config.data['name']!r} is for the task {splits.corpus.task!r}")
     earlier = {

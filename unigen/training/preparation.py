@@ -5,43 +5,38 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import torch
 
+from unigen.checkpoint import Checkpoint
 from unigen.codecs.audio import AudioCodec
-from unigen.codecs.base import Codec, distinct
+from unigen.codecs.base import Codec, distinct, value_for
 from unigen.console import note, progress_bar
 from unigen.data.batching import Encoded
 from unigen.data.noise import hide_words
-from unigen.data.records import Record, further_references, reference_names
 from unigen.data.splits import Splits
 from unigen.data.store import Redraw, Store
 from unigen.errors import RowTooLong, UserError
-from unigen.evaluation import Row, rows_of
+from unigen.evaluation import Row, prepared, rows_of, with_references
 from unigen.model import Model
-from unigen.task import Task
+from unigen.task import Purpose, Task
 
 HELD_OUT_SHARE, HELD_OUT_MOST = 0.05, 1000
 FITTING_BATCHES, FITTING_TOKENS = 400, 4000
 
 
-def read_rows(splits: Splits, task: Task) -> tuple[list[Row], list[Row]]:
+def read_rows(splits: Splits, task: Task, purpose: Purpose = "training") -> tuple[list[Row], list[Row]]:
     """The training and validation rows."""
     records = splits.read("train")
     if not records:
         raise UserError("the corpus has no training split; give data.train=FILE")
-    train = [_with_references(record, task) for record in records]
+    train = [with_references(record, task) for record in records]
     if not (valid := rows_of(splits.read("valid") or [], task)):
-        train, valid = hold_out(train, task)
-        note(f"No validation set was given, so {len(valid)} of {len(records)} training rows are held out.")
+        train, held = hold_out(train, task)
+        note(f"No validation set was given, so {len(held)} of {len(records)} training rows are held out.")
+        valid = prepared(held, task, "scoring")
+    train = prepared(train, task, purpose)
+    if not (train and valid):
+        raise UserError(f"the {'validation' if train else 'training'} data gives no usable row")
     task.check_training(row.example for row in train)
     return train, valid
-
-
-def _with_references(record: Record, task: Task) -> Row:
-    """A blank further reference is none."""
-    names = [name for name in further_references(record.fields) if name not in task.columns]
-    texts = [record.text(name) for name in names if record.fields[name] is not None]
-    further = [task.example(record.with_fields(target=text))["target"] for text in texts if text.strip()]
-    streams = zip(reference_names(1 + len(further))[1:], further, strict=True)
-    return Row(record.origin, {**task.example(record), **dict(streams)})
 
 
 def hold_out(rows: Sequence[Row], task: Task) -> tuple[list[Row], list[Row]]:
@@ -59,12 +54,14 @@ def hold_out(rows: Sequence[Row], task: Task) -> tuple[list[Row], list[Row]]:
     return [row for row, n in pairs if n not in held], [row for row, n in pairs if n in held]
 
 
-def fit_codecs(task: Task, rows: Sequence[Row]) -> Mapping[str, Codec]:
-    codecs = task.codecs()
-    for codec in distinct(codecs).values():
-        names = [name for name, user in codecs.items() if user is codec]
-        codec.fit(row.example[name] for row in rows for name in names)
-    return codecs
+def ready_codecs(codecs: Mapping[str, Codec], rows: Sequence[Row], origin: Checkpoint | None) -> None:
+    """Load the codecs from the checkpoint that a run starts from, or fit them."""
+    for name, codec in distinct(codecs).items():
+        if origin and (origin.has_codec(name) or not codec.follows_source):
+            origin.load_codec(name, codec)
+        else:
+            names = [name for name, user in codecs.items() if user is codec]
+            codec.fit(value_for(codec, row.example, name) for row in rows for name in names)
 
 
 def encode_rows(rows: Sequence[Row], codecs: Mapping[str, Codec], fate: str) -> Iterator[tuple[str, Encoded]]:
@@ -74,7 +71,7 @@ def encode_rows(rows: Sequence[Row], codecs: Mapping[str, Codec], fate: str) -> 
     with progress_bar() as bar:
         for origin, example in bar.track(rows, description="Encoding"):
             try:
-                row = {name: codec.encode(example[name]) for name, codec in codecs.items()}
+                row = {name: codec.encode(value_for(codec, example, name)) for name, codec in codecs.items()}
             except RowTooLong as error:
                 too_long.append(f"{origin}: {error}")
             except UserError as error:
@@ -128,6 +125,8 @@ def fit_model(model: Model, store: Store) -> None:
         if rows:
             head = model.heads[name]
             fault, remedy = "long", f"A larger model.heads.{name}.{head.room} makes room."
+            if head.room is None:
+                remedy = "It writes no more words than the source has."
             if store.codecs[head.config.stream].kind == "mel":
                 fault, remedy = "short", "Check that each text belongs to its recording."
             message = (

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from unigen.checkpoint import CONFIG, Checkpoint
+from unigen.checkpoint import ASSETS, CONFIG, Checkpoint
 from unigen.codecs.base import Codec
 from unigen.config import Options, merge, read_yaml, to_yaml
 from unigen.console import note
@@ -19,7 +19,8 @@ from unigen.evaluation import Row
 from unigen.generator import Generator
 from unigen.hub import locate
 from unigen.loading import create_decoder, load_generator
-from unigen.model import Model
+from unigen.model import Model, codecs_for
+from unigen.nn.backbone import Backbone
 from unigen.nn.weights import borrow_weights
 from unigen.storage import write_text
 from unigen.training import complexity
@@ -30,10 +31,10 @@ from unigen.training.plan import Plan, plan_run
 from unigen.training.preparation import (
     check_inputs,
     encode_rows,
-    fit_codecs,
     fit_model,
     fresh_noise,
     read_rows,
+    ready_codecs,
 )
 from unigen.training.references import as_rows, as_streams
 from unigen.training.state import STATE
@@ -82,7 +83,9 @@ class Run:
     def train(self) -> Result:
         with claimed(self.folder, self.plan.options, resume=self.config.resume):
             try:
-                rows, valid = read_rows(self.plan.splits, self.plan.task)
+                rows, valid = read_rows(
+                    self.plan.splits, self.plan.task, "labelling" if self.teachers else "training"
+                )
                 teaching = Teaching(self.config, self.plan.task, self.folder, self._load_teacher)
                 if self.plan.earlier and not (self.folder / CONFIG).exists():
                     self._train_earlier_runs()
@@ -115,18 +118,22 @@ class Run:
         origin = folder if begun else self.start
         if origin and relearns_vocabulary(Checkpoint(origin).options["task"], plan.options["task"]):
             origin = None
-        codecs = Checkpoint(origin).load_codecs(plan.task) if origin else fit_codecs(plan.task, rows)
+        codecs = codecs_for(plan.model.heads, plan.task.codecs())
+        ready_codecs(codecs, rows, Checkpoint(origin) if origin else None)
         check_inputs(valid, plan.task, codecs)
-        rows = self._taught(rows, teaching)
+        examples, rows = [row.example for row in rows], self._taught(rows, teaching)
         torch.manual_seed(config.seed)
         model = Model(plan.model, codecs)
         store = self._store(rows, codecs, model)
-        self._borrow(model)
+        self._borrow(model, codecs)
         fit_model(model, store)  # second, so that fitted tables follow this data
         size = sum(weight.numel() for weight in model.parameters())
         note(f"Training {plan.model.name} ({size / 1e6:.1f}M parameters) on {len(store)} rows, in {folder}")
 
         options = merge(plan.options, {"model": {"heads": model.fitted_heads()}})
+        plan.task.assets = folder / ASSETS
+        if not begun:
+            plan.task.fit(examples, folder / ASSETS)
         checkpoint = Checkpoint(folder) if begun else Checkpoint.create(folder, options, codecs)
         validate = Validator(plan.task, create_decoder(config.decoder, plan.model.heads, codecs), valid)
         trainer = Trainer(
@@ -147,6 +154,8 @@ class Run:
             distilled, added = teaching.forward(rows, list(self.teachers.values()))
             if not (self.folder / STATE).exists():
                 complexity.compare(rows, distilled)
+            arrange = self.plan.task.arrange
+            distilled = [Row(row.origin, own) for row in distilled for own in arrange(row.example)]
         if backward := self.helpers.get("backward_teacher"):
             added += teaching.backward(rows, backward)
         return distilled + added
@@ -160,9 +169,12 @@ class Run:
         redraw = fresh_noise(codecs, share) if share else None
         return Store(encode_rows(rows, codecs, "are left out"), codecs, self.folder / WORK, redraw)
 
-    def _borrow(self, model: Model) -> None:
+    def _borrow(self, model: Model, codecs: Mapping[str, Codec]) -> None:
         if self.start and not (self.folder / STATE).exists():
-            share = borrow_weights(model, Checkpoint(self.start).weights())
+            start = Checkpoint(self.start)
+            share = borrow_weights(model, start.weights())
+            if isinstance(model.encoder, Backbone) and not start.options["model"]["heads"]:
+                model.encoder.lend(model, codecs)
             if self.config.init and not share:
                 raise UserError(f"no weight of {self.start} has a shape that this model can use")
             note(f"{share:.0%} of the weights start from {self.config.init or self.start}.")

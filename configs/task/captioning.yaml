@@ -1,0 +1,2 @@
+data: demo_captioning
+model: cmlm

@@ -1,0 +1,2 @@
+data: demo_dialogue
+model: cg_nar

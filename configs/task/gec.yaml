@@ -1,0 +1,2 @@
+data: demo_gec
+model: edit_tagger

@@ -1,0 +1,2 @@
+data: mixture
+model: glat_ctc

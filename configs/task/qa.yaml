@@ -1,0 +1,2 @@
+data: demo_qa
+model: cmlm

@@ -1,0 +1,2 @@
+data: demo_semantic_parsing
+model: span_pointer

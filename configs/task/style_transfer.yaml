@@ -1,0 +1,2 @@
+data: demo_style_transfer
+model: style_cmlm

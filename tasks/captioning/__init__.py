@@ -1,0 +1,48 @@
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from unigen.codecs.base import Codec
+from unigen.codecs.image import ImageCodec
+from unigen.codecs.text import TextCodec
+from unigen.config import Count
+from unigen.data.records import Columns, Record
+from unigen.metrics import EmptyOutputs, RepeatedWords
+from unigen.metrics.base import Metric
+from unigen.metrics.ngrams import CaselessBleu, Cider
+from unigen.streams import Example
+from unigen.task import Task
+
+
+class Captioning(Task):
+    """A sentence about a picture."""
+
+    @dataclass(frozen=True, kw_only=True, slots=True)
+    class Config:
+        vocabulary_size: Count = 2000
+        max_tokens: Count = 1024
+        image_size: Count = 224
+        """Every picture is scaled to a square of this side."""
+        max_pixels: Count = 80_000_000
+        """Larger pictures are refused."""
+
+    columns: ClassVar[Columns] = {
+        "source": ("image", "picture", "path", "file", "file_name"),
+        "target": ("caption", "text", "description"),
+    }
+    main_metric = "cider"
+    takes_budget = True
+    plain_source = False
+
+    def codecs(self) -> Mapping[str, Codec]:
+        own = self.config
+        return {
+            "source": ImageCodec(own.image_size, own.max_pixels),
+            "target": TextCodec(own.vocabulary_size, own.max_tokens),
+        }
+
+    def example(self, record: Record) -> Example:
+        return {"source": record.media("source"), "target": " ".join(record.text("target").split())}
+
+    def metrics(self) -> Sequence[Metric]:
+        return [CaselessBleu(), Cider(), RepeatedWords(), EmptyOutputs()]

@@ -1,0 +1,97 @@
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+from unigen.codecs.base import Codec
+from unigen.codecs.framed import Framed
+from unigen.data.records import Columns, Record
+from unigen.errors import UserError
+from unigen.metrics import EmptyOutputs
+from unigen.metrics.answers import AnswerScores
+from unigen.metrics.base import Metric
+from unigen.metrics.ngrams import CaselessBleu
+from unigen.metrics.rouge import Rouge
+from unigen.streams import Example
+from unigen.task import Answer, Piece, TextTask
+from unigen.text.words import split_words
+
+PASSAGE = ("context", "passage", "text", "paragraph")
+
+
+def nearest_span(written: str, passage: str) -> tuple[int, int]:
+    """The whole words of the passage that are most like the text."""
+    from rapidfuzz.fuzz import partial_ratio_alignment
+
+    found = partial_ratio_alignment(written, passage)
+    assert found is not None
+    start, end = found.dest_start, found.dest_end
+    overlaps = [(min(end, word.end) - max(start, word.start), word) for word in split_words(passage)]
+    words = [word for shared, word in overlaps if 2 * shared >= len(word.text)] or [max(overlaps)[1]]
+    return words[0].start, words[-1].end
+
+
+class QuestionAnswering(TextTask):
+    """A passage's answer to a question, or a question about the passage."""
+
+    @dataclass(frozen=True, kw_only=True, slots=True)
+    class Config(TextTask.Config):
+        writes: Literal["answer", "question"] = "answer"
+
+    columns: ClassVar[Columns] = {"source": PASSAGE, "question": (), "answer": ("answers",)}
+    request_columns: ClassVar[Columns | None] = {"question": (), "answer": ()}
+    composes = reports_coverage = True
+    takes_budget = plain_source = False
+    config: Config
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.answers = config.writes == "answer"
+        self.main_metric = "f1" if self.answers else "bleu"  # type: ignore[misc]
+
+    def codecs(self) -> Mapping[str, Codec]:
+        source, target = self.text_codecs()
+        return {"source": source.framing(tagged=True), "target": target}
+
+    def metrics(self) -> Sequence[Metric]:
+        return [AnswerScores(), EmptyOutputs()] if self.answers else [CaselessBleu(), Rouge(), EmptyOutputs()]
+
+    def example(self, record: Record) -> Example:
+        """An answer is a text, a list of texts, or SQuAD's `{"text": [...]}`."""
+        given = record.fields.get("answer", "")
+        given = given.get("text") if isinstance(given, Mapping) else given
+        listed = given if isinstance(given, list) else [given]
+        answer, *others = [record.with_fields(answer=own).text("answer") for own in listed] or [""]
+        passage, question = record.text("source"), record.text("question")
+        if not self.answers:
+            return {"source": Framed(passage, answer), "target": question}
+        further = {
+            f"target_{n}": own
+            for n, own in enumerate(dict.fromkeys(own for own in others if own != answer), 2)
+        }
+        return {"source": Framed(passage, question), "target": answer, **further}
+
+    def request(self, item: Any) -> Example:
+        """A mapping of `context` and `question` (or the `answer` to ask for), or those two around a tab."""
+        key = "question" if self.answers else "answer"
+        if isinstance(item, Mapping):
+            passage, cue = (
+                next((item[name] for name in ("source", *PASSAGE) if name in item), None),
+                item.get(key),
+            )
+        elif isinstance(item, Framed) or not isinstance(item, str):
+            return {"source": item}
+        else:
+            passage, cue = item.rsplit("\t", 1) if "\t" in item else (item, None)
+        if not isinstance(passage, str) or not isinstance(cue, str | None):
+            raise UserError(f"an input needs its context and its {key} as text")
+        if self.answers and passage.strip() and not (cue and cue.strip()):
+            raise UserError("the input has no question; put it after a tab, or in a `question` column")
+        return {"source": Framed(passage, cue)}
+
+    def join(self, request: Example, pieces: Sequence[Piece]) -> Answer:
+        """An answer is always a stretch of the passage."""
+        written, passage = pieces[0].values.get("target", "").strip(), str(request["source"])
+        if not (self.answers and written):
+            return Answer(written, {})
+        start, end = nearest_span(written, passage)
+        return Answer(passage[start:end], {"start": start, "end": end})

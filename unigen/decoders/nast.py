@@ -1,0 +1,70 @@
+"""Style transfer in one pass, token for token."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from unigen.decoder import Decoder, Trace
+from unigen.decoders.greedy import mean_probabilities
+from unigen.engine import Engine
+from unigen.streams import Array, Batch, Hypotheses, Stream
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from unigen.model import Model
+
+
+def restyle(
+    model: Model, tokens: Tensor, lengths: Tensor, styles: Tensor, boldness: Tensor
+) -> tuple[Tensor, ...]:
+    """Each position's token, and its log-probability."""
+    from unigen.nn.layers import within
+    from unigen.nn.vocabulary import FORBIDDEN, best_tokens
+
+    head = model.heads["nast"]
+    states, gates = head(head.embedding(tokens), within(lengths, tokens.shape[1]), styles)
+    others, probabilities = best_tokens(
+        head.output(states).scatter(2, tokens[..., None], FORBIDDEN), exact=False
+    )
+    replaced = gates + boldness[:, None] > 0
+    return others.where(replaced, tokens), (gates.sigmoid() * probabilities).where(
+        replaced, (-gates).sigmoid()
+    ).log()
+
+
+class Nast(Decoder):
+    """One pass: each token stays, or gives way to the likeliest other in the style that is asked for."""
+
+    @dataclass(frozen=True, kw_only=True, slots=True)
+    class Config:
+        boldness: Annotated[float, Meta(ge=-20, le=20)] = 0.0
+        """Added to the logit of replacing a token: more style, and less of the source."""
+
+    needs = ("nast",)
+    stages = (restyle,)
+
+    def _restyle(self, engine: Engine, text: Stream, styles: Array) -> tuple[Array, Array]:
+        boldness = engine.full(styles.shape, float(self.config.boldness))
+        tokens, logs = engine.run(restyle, text.values, text.lengths, styles, boldness)
+        return tokens, logs
+
+    def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
+        codec = self.codecs["target"]
+        text = codec.collate([codec.encode(str(request["source"])) for request in batch.requests]).map(
+            engine.array
+        )
+        styles = np.concatenate([self.codecs["style"].encode(request) for request in batch.requests])
+        tokens, logs = self._restyle(engine, text, engine.array(styles))
+        target = Stream("tokens", tokens, text.lengths)
+        if trace:
+            trace(engine.arange(len(batch)), target)
+        scores = mean_probabilities(engine, logs, text.lengths)
+        return Hypotheses({"target": target}, scores, engine.full((len(batch),), 1))
+
+    def rehearse(self, engine: Engine, batch: Batch) -> None:
+        codec = self.codecs["target"]
+        text = codec.collate([codec.probe(7 + row) for row in range(len(batch))]).map(engine.array)
+        self._restyle(engine, text, engine.full((len(batch),), 0))

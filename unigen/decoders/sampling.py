@@ -1,0 +1,37 @@
+"""Drawing tokens at random. The noise is a stage's input, so that every engine draws alike."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from unigen.engine import Engine
+from unigen.streams import Array, Batch
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+DRAW = "draw"
+"""The key under which a request carries its `Draw`."""
+
+CHOICES = 10  # a token is drawn from this many of the likeliest
+
+
+class Draw(NamedTuple):
+    seed: tuple[int, ...]
+    temperature: float
+
+
+def noise_for(engine: Engine, batch: Batch, time: int) -> Array:
+    """(batch, time, CHOICES) to add to the best scores; zero for a row that is not sampled."""
+    noise = np.zeros((len(batch), time, CHOICES), np.float32)
+    for row, request in enumerate(batch.requests):
+        if draw := request.get(DRAW):
+            noise[row] = draw.temperature * np.random.default_rng(draw.seed).gumbel(size=noise.shape[1:])
+    return engine.array(noise)
+
+
+def draw_tokens(logits: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    """Ids and their probabilities, for logits (..., vocabulary) and noise (..., CHOICES)."""
+    scores, ids = logits.float().log_softmax(dim=-1).topk(CHOICES, dim=-1)
+    chosen = (scores + noise).argmax(dim=-1, keepdim=True)
+    return ids.gather(-1, chosen)[..., 0], scores.gather(-1, chosen)[..., 0].exp()

@@ -1,0 +1,111 @@
+"""Style transfer without pairs, word for word (NAST)."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from unigen.config import NonNegative, Share
+from unigen.derived.base import Derived
+from unigen.losses.log_softmax import log_softmax_at
+from unigen.model import Head, Lesson, Loss, Parts
+from unigen.models.tokens import TokenHead
+from unigen.nn.critic import Critic
+from unigen.nn.encoder import Memory
+from unigen.nn.layers import within, zeroed
+from unigen.nn.transformer import Transformer
+from unigen.streams import Batch
+
+CHOICES = 8  # replacements that a position draws from
+RULED_OUT = -50.0
+
+
+class NastHead(TokenHead):
+    """Each position keeps its token or replaces it. Reconstruction, a cycle and a critic teach which."""
+
+    @dataclass(frozen=True, kw_only=True, slots=True)
+    class Config(Head.Config):
+        self_weight: NonNegative = 0.5
+        cycle_weight: NonNegative = 0.5
+        style_weight: NonNegative = 1.5
+        pretraining: Share = 0.4
+        """The share of training that only reconstructs."""
+        noise: Share = 0.25
+        """The share of tokens that reconstruction finds hidden or replaced."""
+
+    reads: ClassVar[tuple[str, ...]] = ("tokens",)
+    helped_by = ("style",)
+    uses_encoder = False
+
+    def __init__(self, config: Config, parts: Parts) -> None:
+        super().__init__(config, parts._replace(layers=0))
+        styles = parts.codecs["style"]
+        assert isinstance(styles, Derived)
+        self.styles = nn.Embedding(len(styles.names), parts.size.width)
+        self.layers = Transformer(parts.size, parts.layers)
+        self.gate = zeroed(nn.Linear(parts.size.width, 1))
+        self.critic = Critic(
+            self.embedding.num_embeddings, len(styles.names) + 1
+        )  # the last class is "made up"
+
+    def forward(self, vectors: Tensor, real: Tensor, styles: Tensor) -> tuple[Tensor, Tensor]:
+        """States for the output layer, and (batch, time) the logit of replacing a token."""
+        positions = torch.arange(vectors.shape[1], device=vectors.device)[None]
+        visible = (real | (positions == 0))[:, None]
+        states = self.layers(vectors + self.styles(styles)[:, None], positions, visible)[0]
+        return states, self.gate(states)[..., 0].float() - 2
+
+    def _restoring(
+        self, vectors: Tensor, shown: Tensor, gold: Tensor, real: Tensor, styles: Tensor
+    ) -> Tensor:
+        """(batch,) the loss of writing `gold` from the vectors of the tokens `shown`."""
+        states, gates = self(vectors, real, styles)
+        wrong = real & (shown != gold)  # elsewhere the token must be kept, so the vocabulary is not asked
+        named = log_softmax_at(states[wrong], self.output, gold[wrong][:, None])[:, 0]
+        deciding = F.logsigmoid(gates.where(wrong, -gates)) * real
+        return -(deciding + torch.zeros_like(deciding).masked_scatter(wrong, named.to(deciding))).sum(dim=1)
+
+    def _transfer(self, gold: Tensor, real: Tensor, styles: Tensor, lesson: Lesson) -> tuple[Tensor, Tensor]:
+        """Candidates (batch, time, 1 + CHOICES), and a Gumbel-softmax draw of one with a straight-through gradient."""
+        states, gates = self(self.embedding(gold), real, styles)
+        with torch.no_grad():
+            others = self.output(states).scatter(2, gold[..., None], -torch.inf).topk(CHOICES).indices
+        logits = (F.embedding(others, self.output.weight) * states[:, :, None]).sum(dim=3).float()
+        keeping = F.logsigmoid(-gates)[..., None]
+        scores = torch.cat([keeping, F.logsigmoid(gates)[..., None] + logits.log_softmax(dim=2)], dim=2)
+        soft = (scores - (-lesson.noise.uniform(*scores.shape[1:]).clamp(min=1e-9).log()).log()).softmax(
+            dim=2
+        )
+        hard = F.one_hot(soft.argmax(dim=2), 1 + CHOICES)
+        return torch.cat([gold[..., None], others], dim=2), hard + soft - soft.detach()
+
+    def loss(self, memory: Memory, batch: Batch, lesson: Lesson) -> Loss:
+        target, own, config = batch[self.config.stream], batch["style"].values[:, 0], self.config
+        gold, real, count = (
+            target.values,
+            within(target.lengths, target.values.shape[1]),
+            len(self.styles.weight),
+        )
+        draws, donors = (lesson.noise.uniform(gold.shape[1]) for _ in range(2))
+        swapped = gold.gather(1, (donors * target.lengths[:, None]).long())
+        shown = gold.where(draws >= config.noise, swapped).where(draws >= config.noise / 2, self.codec.mask)
+        total = config.self_weight * self._restoring(self.embedding(shown), shown, gold, real, own)
+        total = total + self.critic.lesson(gold, real, own)
+        if lesson.progress < config.pretraining:
+            return Loss(total.sum())
+
+        other = (own + 1 + (lesson.noise.uniform(1)[:, 0] * (count - 1)).long()) % count
+        ids, shares = self._transfer(gold, real, other, lesson)
+        written = ids.gather(2, shares.argmax(dim=2, keepdim=True))[..., 0]
+        cycle = self._restoring(
+            (self.embedding(ids) * shares[..., None]).sum(dim=2), written, gold, real, own
+        )
+        style = self.critic.verdict(ids, shares, real, other)
+        changes = ((written != gold) & real).sum(dim=1)
+        exposing = self.critic.lesson(written, real, torch.full_like(own, count)) * (changes > 0)
+        total = total + config.cycle_weight * cycle + config.style_weight * style + exposing
+        return Loss(
+            total.sum(), figures={"changes": float(changes.float().mean()), "style": style.mean().item()}
+        )
