@@ -18,7 +18,7 @@ _PROPER = re.compile(r"[A-Z].{15,200}[.?!]")
 
 
 class Jfleg(Corpus):
-    """JFLEG: learners' sentences with four fluent corrections. Its dev set trains, but for a third that validates."""
+    """JFLEG: learners' sentences with four corrections. Two thirds of dev train, and the rest validates."""
 
     task = "gec"
     publisher = "https://github.com/keisks/jfleg"

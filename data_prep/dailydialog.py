@@ -11,7 +11,7 @@ def _key(record: Record) -> str:
 
 
 class DailyDialog(Corpus):
-    """DailyDialog: 13,000 everyday conversations. Those that training has too are left out of the other splits."""
+    """DailyDialog: 13,000 everyday conversations. Those in training are left out of the other splits."""
 
     task = "dialogue"
     publisher = "https://github.com/ConvLab/ConvLab-3 (detokenised, with __eou__ after each turn)"
@@ -34,6 +34,6 @@ class DailyDialog(Corpus):
         seen, records = set(map(_key, train)), self._dialogues("validation" if split == "valid" else "test")
         unseen = [record for record in records if _key(record) not in seen]
         note(
-            f"{len(records) - len(unseen)} of the {len(records)} {split} dialogues are in training too, and are left out."
+            f"{len(records) - len(unseen)} of {len(records)} {split} dialogues are in training, so left out."
         )
         return unseen

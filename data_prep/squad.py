@@ -44,7 +44,7 @@ class Squad(Corpus):
 
 
 class SquadQuestions(Corpus):
-    """SQuAD's sentences with their questions, for task.writes=question. Without a training file, test trains."""
+    """SQuAD's sentences with their questions, for task.writes=question. Lacking train, test trains."""
 
     task = "qa"
     publisher = "https://github.com/xinyadu/nqg"

@@ -12,7 +12,7 @@ SENTIMENTS = ("negative", "positive")
 
 
 class Yelp(Corpus):
-    """Yelp: sentences from reviews, negative or positive, with no pairs. Test sentences have four rewrites."""
+    """Yelp: sentences from reviews, negative or positive, unpaired. Test sentences have four rewrites."""
 
     task = "style_transfer"
     publisher = "https://github.com/lijuncen/Sentiment-and-Style-Transfer; multi_ref: https://github.com/luofuli/DualRL"

@@ -6,12 +6,30 @@ from unigen import conformance, plugins
 from unigen.training.plan import fitting_models
 
 QUICK_ON_SPEECH = {"ar", "cmlm", "dag", "mask_ctc", "paraformer", "sc_ctc"}  # on text, every preset
-ONE_OF_EACH_FAMILY = {("mt", "ar"), ("mt", "glat_ctc"), ("seq2seq", "cmlm"), ("asr", "mask_ctc")}
+ONE_OF_EACH_FAMILY = {
+    ("mt", "ar"),
+    ("mt", "glat_ctc"),
+    ("seq2seq", "cmlm"),
+    ("asr", "mask_ctc"),
+    ("gec", "edit_tagger"),
+    ("semantic_parsing", "span_pointer"),
+}
+QUICK_ON_OTHER_TASKS = {
+    "summarization": {"naus"},
+    "gec": {"edit_tagger", "ttt"},
+    "style_transfer": {"nast", "style_cmlm"},
+    "dialogue": {"cg_nar"},
+    "semantic_parsing": {"pointer", "span_pointer", "slot_refine", "glat_ctc"},
+    "qa": {"cmlm"},
+    "captioning": {"cmlm"},
+    "multi": {"ctc"},
+    "asr": QUICK_ON_SPEECH,
+}
 
 for task in plugins.names("task"):
     for model in fitting_models(plugins.create("task", {"name": task})):
         for checks, always in (
-            (conformance.QuickChecks, task == "mt" or (task == "asr" and model in QUICK_ON_SPEECH)),
+            (conformance.QuickChecks, task == "mt" or model in QUICK_ON_OTHER_TASKS.get(task, ())),
             (conformance.LearningChecks, (task, model) in ONE_OF_EACH_FAMILY),
         ):
             name = f"Test{checks.__name__}_{task}_{model}"

@@ -95,7 +95,7 @@ class Checkpoint:
 
     @cached_property
     def codecs(self) -> Mapping[str, Codec]:
-        """The task's codecs, holding what was learnt. Only those derived ones that the model uses are kept."""
+        """The task's codecs, holding what was learnt. Of the derived ones, only those that the model uses."""
         codecs = {
             name: own
             for name, own in self.task.codecs().items()

@@ -1,6 +1,6 @@
 """Scoring a generator on examples that have references."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from unigen.console import note
@@ -56,8 +56,10 @@ def reference_sets(rows: Sequence[Row], task: Task) -> list[Sequence[str]]:
     names = dict.fromkeys(
         name for row in rows for name in further_references(row.example) if name not in streams
     )
-    examples = [row.example for row in rows]
-    further = ([{**own, "target": own.get(name, own["target"])} for own in examples] for name in names)
+    examples: Sequence[Example] = [row.example for row in rows]
+    further: Iterable[Sequence[Example]] = (
+        [{**own, "target": own.get(name, own["target"])} for own in examples] for name in names
+    )
     return [list(map(task.present, own)) for own in (examples, *further)]
 
 

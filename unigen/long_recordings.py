@@ -24,7 +24,7 @@ def in_windows(
     overlap: bool,
     timestamps: bool,
 ) -> Iterator[Part]:
-    """`decode` takes `each` windows' samples. They `overlap` only if words have times, which tell whose they are."""
+    """`decode` takes `each` windows' samples. They `overlap` only if words have times, to tell them apart."""
 
     def work(engine: Engine, group: Sequence[Window]) -> list[tuple[Window, Output]]:
         return list(zip(group, decode(engine, [window.samples for window in group]), strict=True))

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from unigen.codecs.base import Codec
 from unigen.codecs.framed import Framed
 from unigen.config import Count
-from unigen.data.files import is_table, read_named, read_unpaired
+from unigen.data.files import read_unpaired
 from unigen.data.records import Columns, Record
 from unigen.errors import UserError
 from unigen.metrics import EmptyOutputs, RepeatedWords
@@ -90,7 +90,7 @@ class Dialogue(TextTask):
         """A text, a list of turns or of messages, or a mapping with `messages`."""
         if isinstance(item, Mapping) and item.keys() == {"messages"}:
             item = item["messages"]
-        return {"source": item if isinstance(item, Mapping) else self._context(turns_of(item))}
+        return {"source": item if isinstance(item, Mapping | Framed) else self._context(turns_of(item))}
 
     def example(self, record: Record) -> Example:
         try:

@@ -8,7 +8,7 @@ from unigen.text.words import Word, split_words
 
 
 def _stretches(old: Sequence[Word], new: Sequence[Word]) -> Iterator[tuple[int, int, int, int]]:
-    """Each run of changed words as its first and last place on both sides; one word for one is its own run."""
+    """Each run of changed words as its start and end on both sides; one word for one is its own run."""
     shift = 0
     for start, end, (words,) in edits_between([word.text for word in old], [word.text for word in new]):
         if end - start == len(words):
@@ -21,7 +21,7 @@ def _stretches(old: Sequence[Word], new: Sequence[Word]) -> Iterator[tuple[int, 
 def changes(
     source: str, written: str, offset: int, marks: Sequence[tuple[int, float]], confidence: float
 ) -> list[dict[str, Any]]:
-    """Spacing between two unchanged words is never an edit. `marks` has a tagger's probabilities, by place."""
+    """Spacing between two unchanged words is never an edit. `marks` has a tagger's probabilities."""
     if source == written:
         return []
     old, new, edits = split_words(source), split_words(written), []

@@ -1,4 +1,4 @@
-"""Synthetic errors, so that clean text is enough to train on. The word lists are English; the rest is general."""
+"""Synthetic errors, so that clean text is enough to train on. Only the word lists are English."""
 
 import re
 from collections import Counter
@@ -10,13 +10,14 @@ from unigen.text.words import Word, join_words, split_words, word_texts
 ARTICLES = ("the", "the", "a", "an")
 PREPOSITIONS = ("in", "on", "at", "of", "to", "for", "with", "about", "from", "by")
 _CONFUSED = (
-    "is are|was were|has have|does do|doesn't don't|this these|that those|be is are been|a an|their there|then than"
-    "|to too|much many|other another others|who which that|its it|your you|them they their|it they|lose loose"
-    "|were where|life live|man men|woman women|child children|people peoples person|think thing|will would"
-    "|make made|take took taken|go went gone|get got|give gave given|know knew known|see saw seen|come came"
-    "|become became|say said|find found|tell told|buy bought|choose chose|spend spent|not no|good well"
+    "is are|was were|has have|does do|doesn't don't|this these|that those|be is are been|a an|their there"
+    "|then than|to too|much many|other another others|who which that|its it|your you|them they their|it they"
+    "|lose loose|were where|life live|man men|woman women|child children|people peoples person|think thing"
+    "|will would|make made|take took taken|go went gone|get got|give gave given|know knew known|see saw seen"
+    "|come came|become became|say said|find found|tell told|buy bought|choose chose|spend spent"
+    "|not no|good well"
 )
-_SOUNDS = "ie>ei ei>ie c>s s>c c>k ph>f ou>o ea>e ee>ea ent>ant ant>ent ence>ance tion>sion y>i i>y ght>gth th>t ur>er"
+_SOUNDS = "ie>ei ei>ie c>s s>c c>k ph>f ou>o ea>e ee>ea ent>ant ant>ent ence>ance tion>sion y>i i>y th>t"
 _ENDINGS = ("", "s", "es", "ed", "d", "ing", "ly")
 VOWELS = "aeiou"
 CONFUSIONS: dict[str, list[str]] = {}
@@ -30,7 +31,7 @@ def misspell(word: str, random: Random) -> str:
     """One slip of the hand or of the ear. The first letter stays."""
     place = random.randrange(1, len(word))
     head, letter, tail = word[:place], word[place], word[place + 1 :]
-    heard = [word[0] + word[1:].replace(*pair, 1) for pair in SOUNDS if pair[0] in word[1:]]
+    heard = [word[0] + word[1:].replace(old, new, 1) for old, new in SOUNDS if old in word[1:]]
     vowel = random.choice([at for at in range(1, len(word)) if word[at] in VOWELS] or [place])
     slips = [
         head + tail,

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
+from unigen.console import note
 from unigen.data.lines import read_lines
 from unigen.data.records import Record, reference_names
 from unigen.errors import UserError
 from unigen.metrics.correction import Edit
-from unigen.text.tokenised import detokenise, tokenise
+from unigen.text.tokenised import detokenise, token_groups, tokenise
 
 
 class Annotated(str):
@@ -22,7 +23,9 @@ def natural(tokenised: str) -> str:
 
 def _corrected(tokens: list[str], edits: Sequence[Edit]) -> str:
     parts, done = list[str](), 0
-    for start, end, (words, *_) in sorted(edits, key=lambda edit: edit[:2]):
+    for start, end, (words, *_) in sorted(
+        (edit for edit in edits if edit.corrections), key=lambda edit: edit[:2]
+    ):
         if start >= done:  # of two that overlap, the first holds
             parts += [*tokens[done:start], *words]
             done = end
@@ -30,7 +33,7 @@ def _corrected(tokens: list[str], edits: Sequence[Edit]) -> str:
 
 
 def _record(origin: str, sentence: str, lines: Sequence[tuple[str, str]]) -> Record:
-    places = list(accumulate((len(tokenise(token)) for token in sentence.split()), initial=0))
+    places = list(accumulate(map(len, token_groups(sentence)), initial=0))
     annotators: dict[str, list[Edit]] = {}
     for where, line in lines:
         try:
@@ -40,10 +43,10 @@ def _record(origin: str, sentence: str, lines: Sequence[tuple[str, str]]) -> Rec
             raise UserError(f"{where}: expected A START END|||TYPE|||CORRECTION|||...|||ANNOTATOR") from None
         own = annotators.setdefault(annotator.strip(), [])
         if kind != "noop" and start >= 0:
-            if not start <= end < len(places):
-                raise UserError(
-                    f"{where}: the edit {start} {end} is outside its sentence of {len(places) - 1} tokens"
-                )
+            if not start <= end < len(places):  # JFLEG has some; the scorer counts each as a miss
+                note(f"{where}: the edit {start} {end} is outside its sentence, and can never be made")
+                own.append(Edit(0, 0, ()))
+                continue
             choices = (
                 () if text.strip() == "-NONE-" else tuple(tokenise(text)) for text in corrections.split("||")
             )

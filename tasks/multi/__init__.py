@@ -2,7 +2,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 from unigen import plugins
 from unigen.codecs.base import Codec
@@ -34,9 +34,7 @@ class Tasked(Framed):
     def of(cls, task: str, example: Example) -> Example:
         inner = example["source"]
         tag = " ".join(filter(None, [task, getattr(inner, "tag", None)]))
-        source: Self = cls(
-            inner if isinstance(inner, str) else repr(inner), tag, getattr(inner, "context", ())
-        )
+        source = cls(inner if isinstance(inner, str) else repr(inner), tag, getattr(inner, "context", ()))
         source.task, source.inner = task, inner
         return {**example, "source": source}
 

@@ -43,8 +43,8 @@ class SemanticParsing(TextTask):
 
     def codecs(self) -> Mapping[str, Codec]:
         source, target = self.text_codecs()
-        derived = {"words": SourceWords, "pointers": Pointers, "spans": Spans, "slots": SlotTags}
-        return {"source": source, "target": target} | {name: kind(source) for name, kind in derived.items()}
+        derived = {"pointers": Pointers(source), "spans": Spans(source), "slots": SlotTags(source)}
+        return {"source": source, "target": target, "words": SourceWords(source), **derived}
 
     def metrics(self) -> Sequence[Metric]:
         return [TreeScore("exact_match"), TreeScore("intent_accuracy"), TreeScore("slot_f1")]

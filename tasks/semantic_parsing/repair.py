@@ -2,10 +2,11 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from itertools import accumulate
+from functools import partial
+from itertools import accumulate, pairwise
 
 from unigen.errors import UserError
-from unigen.text.trees import INTENT, SLOT, Node, read_brackets, well_formed
+from unigen.text.trees import SLOT, Node, read_brackets, well_formed
 from unigen.text.words import Word
 
 
@@ -13,10 +14,7 @@ def _places(words: Sequence[str], leaves: Sequence[str], *, strict: bool) -> lis
     """For each leaf, the stretch of words that it stands for."""
     if "".join(words) == "".join(leaves):  # only the spacing differs
         ours, theirs = (list(accumulate(map(len, own), initial=0)) for own in (words, leaves))
-        return [
-            (bisect_right(ours, start) - 1, bisect_left(ours, end))
-            for start, end in zip(theirs, theirs[1:], strict=False)
-        ]
+        return [(bisect_right(ours, start) - 1, bisect_left(ours, end)) for start, end in pairwise(theirs)]
     from rapidfuzz.distance import Indel, Levenshtein
 
     places = []
@@ -44,11 +42,11 @@ def repaired(written: str, words: Sequence[Word], labels: Sequence[str]) -> Node
     tree, leaves = read_brackets(written, strict=False)
     for node in tree.walk():
         if node.label not in labels:
-            from rapidfuzz import fuzz, process
+            from rapidfuzz import fuzz
 
             kind = [label for label in labels if label.startswith(SLOT) == node.label.startswith(SLOT)]
             if kind:
-                node.label = process.extractOne(node.label or INTENT, kind, scorer=fuzz.ratio)[0]
+                node.label = max(kind, key=partial(fuzz.ratio, node.label))
             else:
                 node.end = node.start
     return over(words, tree, leaves)

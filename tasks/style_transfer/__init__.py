@@ -9,7 +9,7 @@ from unigen.codecs.base import Codec
 from unigen.codecs.framed import Framed
 from unigen.data.files import read_named
 from unigen.data.lines import read_lines
-from unigen.data.records import Columns, Record, further_references
+from unigen.data.records import Columns, Record
 from unigen.derived.styles import Styles
 from unigen.errors import UserError, unknown_name
 from unigen.metrics import EmptyOutputs
@@ -34,7 +34,7 @@ class StyleTransfer(TextTask):
         style: str | None = None
         """The one to write for an input that names none."""
         classifier: str | None = None
-        """Whose classifier judges the style: another checkpoint's, or `hf:NAME` with the styles as its labels."""
+        """Who judges the style: another checkpoint, or `hf:NAME`, a classifier with the styles as labels."""
 
     columns: ClassVar[Columns] = {
         "source": ("text", "sentence", "input", "src"),
@@ -99,7 +99,7 @@ class StyleTransfer(TextTask):
             yield [example]
 
     def arrange(self, example: Example) -> Iterator[Example]:
-        """A teacher's transfer of unpaired text also teaches the way back, and the text its reconstruction."""
+        """A teacher's transfer of unpaired text also teaches the way back. The text is reconstructed too."""
         yield example
         if own := example.get(OWN_STYLE):
             for source in (example["target"], example["source"]):
@@ -125,7 +125,7 @@ class StyleTransfer(TextTask):
 
     def request(self, item: Any) -> Example:
         """`item` is the text, or a mapping of `source` and `style`."""
-        asked = None
+        asked = getattr(item, "tag", None)
         if isinstance(item, Mapping) and item.keys() == {"source", "style"}:
             item, asked = item["source"], str(item["style"] or "").strip()
         return {"source": Framed(item, self._style(asked)) if isinstance(item, str) else item}
@@ -145,7 +145,7 @@ class StyleTransfer(TextTask):
         references: Sequence[Sequence[str]],
         sources: Sequence[Any] | None = None,
     ) -> Scores:
-        """`overall` is the geometric mean of accuracy and BLEU: copying wins one, and a constant the other."""
+        """`overall` is the geometric mean of accuracy and BLEU: copying wins one, a constant the other."""
         scores, chosen = super().score(outputs, references), self.config.classifier or ""
         if sources:
             scores |= CaselessBleu("self_bleu")(outputs, [list(map(str, sources))])

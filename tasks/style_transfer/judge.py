@@ -47,7 +47,7 @@ class Judge:
         return max(self.models, key=lambda style: self._score(text, style))
 
     def perplexity(self, texts: Sequence[str], styles: Sequence[str]) -> float:
-        total = sum(map(self._score, texts, styles))
+        total = sum(self._score(text, style) for text, style in zip(texts, styles, strict=True))
         return math.exp(-total / sum(len(word_texts(text)) + 1 for text in texts))
 
 

@@ -113,7 +113,7 @@ def score(arguments: Sequence[str]) -> None:
 def _read_texts(
     task: Task, hyps: Sequence[str], refs: Sequence[str], source: str | None
 ) -> tuple[Sequence[Sequence[str]], Sequence[Sequence[str]], Sequence[Any] | None]:
-    """Outputs, references and sources. A reference in a format of the task's own, such as M2, brings its sources."""
+    """Outputs, references and sources. A format of the task's own, such as M2, holds both of the last."""
     records = task.read(refs) if len(refs) == 1 and not source and Path(refs[0]).is_file() else None
     own = evaluation.rows_of(records, task) if records and "target" in records[0].fields else []
     lines = read_aligned(hyps if own else [*hyps, *refs, *([source] if source else [])])

@@ -1,5 +1,6 @@
 """Checks that need a model trained on the whole demo budget, and exported."""
 
+import pickle
 import subprocess
 import sys
 from typing import Any, ClassVar
@@ -16,8 +17,10 @@ from unigen.metrics.speech import mel_cepstral_distortion
 
 def _joined(trained: Trained, count: int) -> Any:
     """One input that is far longer than those of the export."""
+    if trained.sees:
+        return trained.inputs[count]
     if not trained.hears:
-        return " ".join(trained.inputs[:count])
+        return trained.like(" ".join(trained.inputs[:count]))
     codec = trained.checkpoint.codecs["source"]
     return codec.decode(np.concatenate([codec.encode(item) for item in trained.inputs[:count]]))
 
@@ -74,13 +77,12 @@ class LearningChecks(Subject):
 
     def test_a_built_engine_imports_no_pytorch(self, learnt: Trained) -> None:
         pytest.importorskip("onnxruntime")
-        item = str(learnt.inputs[0])
+        item = learnt.inputs[0]
         expected = unigen.load(learnt.folder).generate([item])[0].text
         script = (
-            "import sys, unigen; sys.modules['torch'] = None; "
-            "print(unigen.load(sys.argv[1]).generate([sys.argv[2]])[0].text)"
+            "import pickle, sys, unigen; sys.modules['torch'] = None; "
+            "print(unigen.load(sys.argv[1]).generate([pickle.load(sys.stdin.buffer)])[0].text)"
         )
-        arguments = [sys.executable, "-X", "utf8", "-c", script, str(learnt.folder), item]
-        assert (
-            subprocess.run(arguments, check=True, stdout=subprocess.PIPE).stdout.decode() == expected + "\n"
-        )
+        arguments = [sys.executable, "-X", "utf8", "-c", script, str(learnt.folder)]
+        done = subprocess.run(arguments, input=pickle.dumps(item), check=True, stdout=subprocess.PIPE)
+        assert done.stdout.decode() == expected + "\n"

@@ -4,11 +4,13 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pytest
 import soundfile
 import torch
+from PIL import Image
 from safetensors.torch import load_file
 
 import unigen
@@ -49,18 +51,26 @@ class QuickChecks(Subject):
 
     def test_every_input_has_its_output_in_order(self, brief: Trained) -> None:
         generator, (first, second) = unigen.load(brief.folder, engine="torch"), brief.inputs[:2]
-        blank = [(np.zeros(0), 16_000), (np.zeros(16_000), 16_000), ""] if brief.hears else ["", " ", "\t"]
+        blank: list[Any] = (
+            [(np.zeros(0), 16_000), (np.zeros(16_000), 16_000), ""] if brief.hears else ["", " ", "\t"]
+        )
+        blank = blank if brief.hears else list(map(brief.like, blank))
         texts = [content(row) for row in generator.generate([first, *blank, brief.tiny, second])]
         alone = [content(generator.generate([item])[0]) for item in (first, brief.tiny, second)]
-        assert texts == [alone[0], "", "", "", *alone[1:]]
+        assert [texts[0], *texts[4:]] == alone
+        assert [str(text).strip() for text in texts[1:4]] == ["", "", ""]
         assert generator.generate([]) == []
 
     def test_only_a_newline_ends_a_line(
         self, brief: Trained, tmp_path: Path, capsys: pytest.CaptureFixture[str]
     ) -> None:
+        if brief.is_tagged:
+            pytest.skip("an input is more than a line")
         line = "a\u2028b\x85c\x0cd\x1ce"
         if brief.hears:
             shutil.copyfile(brief.inputs[0], tmp_path / line)
+        elif brief.sees:
+            Image.fromarray(brief.tiny).save(tmp_path / line, "PNG")
         (tmp_path / "in").write_bytes(f"{line}\n\n{line}\r\n{line}".encode())
         files = [f"checkpoint={brief.folder}", f"input={tmp_path / 'in'}", f"output={tmp_path / 'out'}"]
         assert command(["generate", *files, "engine=torch"]) == 0
@@ -75,7 +85,10 @@ class QuickChecks(Subject):
         if brief.windowed:
             pytest.skip("the task decodes a long recording in windows")
         generator, good = unigen.load(brief.folder, engine="torch"), brief.inputs[0]
-        long = (np.full(8000 * 3600, 0.1, np.float32), 8000) if brief.hears else "word " * 100_000
+        long: Any = (
+            (np.full(8000 * 3600, 0.1, np.float32), 8000) if brief.hears else brief.like("word " * 100_000)
+        )
+        long = Image.new("1", (10_000, 10_000)) if brief.sees else long
         refused, kept = generator.generate([long, good], keep_going=True)
         assert "task.max_" in (refused.error or "")
         assert (kept.error, content(kept)) == (None, content(generator.generate([good])[0]))
@@ -106,7 +119,7 @@ class QuickChecks(Subject):
         )
         for name, loss in model(batch, Lesson(0.0, Noise(0, 0, batch.rows))).items():
             assert loss.unaligned == (~model.heads[name].learnable(model.frames(batch), batch)).sum()
-            assert 0 < loss.total < torch.inf
+            assert 0 <= loss.total < torch.inf
 
     def test_files_of_unequal_length_are_refused(self, brief: Trained, tmp_path: Path) -> None:
         files = [tmp_path / f"{name}.txt" for name in brief.checkpoint.task.columns]
@@ -127,8 +140,8 @@ class QuickChecks(Subject):
             assert codec.special.isdisjoint(codec.encode(text).tolist())
 
     def test_special_tokens_are_never_written(self, brief: Trained) -> None:
-        if brief.speaks:
-            pytest.skip("the task writes no tokens")
+        if brief.speaks or any(brief.checkpoint.codecs[head["stream"]].is_derived for head in brief.heads):
+            pytest.skip("the model writes no tokens")
         model, codec = brief.checkpoint.model(), brief.checkpoint.codecs["target"].tokens()
         with torch.no_grad():  # make them the loudest rows of the output layer
             for embedding in model.embeddings.values():

@@ -1,6 +1,7 @@
 """The task and preset under test."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -10,6 +11,7 @@ import pytest
 
 from unigen import plugins
 from unigen.checkpoint import Checkpoint
+from unigen.codecs.base import value_for
 from unigen.codecs.mel import Speech
 from unigen.config import Options, nest, read_yaml
 from unigen.data.batching import collate
@@ -56,8 +58,28 @@ class Trained:
         self.hears = self.checkpoint.codecs["source"].kind == "audio"
         self.windowed = bool(getattr(self.checkpoint.codecs["source"], "window", 0))
         self.speaks = self.checkpoint.task.speaks
-        self.tiny = (np.full(80, 0.1), 16_000) if self.hears else "a" if self.speaks else "."
+        self.heads = list(self.checkpoint.options["model"]["heads"].values())
+        self.sees = self.checkpoint.codecs["source"].kind == "image"
+
+    @property
+    def tiny(self) -> Any:
         """The shortest input that has an output."""
+        if self.hears or self.sees:
+            return (np.full(80, 0.1), 16_000) if self.hears else np.zeros((1, 1, 3), np.uint8)
+        return self.like("a" if self.speaks else ".")
+
+    @property
+    def is_tagged(self) -> bool:
+        """Whether an input needs more than its text, such as a style or a question."""
+        return bool(getattr(self.inputs[0], "tag", None))
+
+    def like(self, text: str) -> Any:
+        """The text as an input, with whatever else the first one has."""
+        if not self.is_tagged:
+            return text
+        framed = type(self.inputs[0])(text)
+        vars(framed).update(vars(self.inputs[0]), inner=text)
+        return framed
 
     @cached_property
     def rows(self) -> list[Row]:
@@ -71,10 +93,13 @@ class Trained:
     def batch(self, numbers: range) -> Batch:
         codecs = self.checkpoint.codecs
         rows = [
-            {name: codec.encode(self.rows[n].example[name]) for name, codec in codecs.items()}
+            {
+                name: codec.encode(value_for(codec, self.rows[n].example, name))
+                for name, codec in codecs.items()
+            }
             for n in numbers
         ]
-        return collate(rows, numbers, codecs)
+        return replace(collate(rows, numbers, codecs), requests=tuple(self.rows[n].example for n in numbers))
 
 
 class Subject:
@@ -90,6 +115,10 @@ class Subject:
     @classmethod
     def train(cls, out: Path, options: Mapping[str, Any]) -> Path:
         chosen = {"task": cls.task, "model": cls.model, "device": "cpu", "out": str(out)}
+        if "usual_encoder" in cls.preset():
+            from unigen.conformance.stand_in import stand_in
+
+            chosen["init"] = str(stand_in(cls.task))
         return run.train(nest({**chosen, **cls.options, **options}.items())).folder
 
     @pytest.fixture(autouse=True)

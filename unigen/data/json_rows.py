@@ -18,7 +18,7 @@ _BETWEEN_VALUES = re.compile(r"[\s,]*")
 
 def read_json(path: str, wanted: Wanted, *, by_line: bool) -> list[Record]:
     """Read rows that are objects, or arrays with one value for each field."""
-    records, folder = [], Path(path).parent
+    records, folder = list[Record](), Path(path).parent
     keys: dict[str, str] = {}
     for line, value in _line_values(path) if by_line else _document_values(path):
         origin = f"{path}:{line}"

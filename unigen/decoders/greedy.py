@@ -55,7 +55,7 @@ def greedy_search(
     trace: Trace | None,
     sampled: Batch | None = None,
 ) -> Hypotheses:
-    """Extend the token `first` by the likeliest group until each row has ended, or by one drawn for `sampled`."""
+    """Extend the token `first` until each row has ended: by the likeliest group, or one drawn at random."""
     engine, xp, limits, group = cache.engine, cache.engine.xp, cache.limits, order.group
     size, time = limits.shape[0], -(-int(xp.max(limits)) // group) * group
     written, logs = engine.full((size, time), codec.pad), engine.full((size, time), 0.0)

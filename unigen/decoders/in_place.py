@@ -28,7 +28,7 @@ def lattice(model: Model, states: Tensor, slots: Tensor) -> tuple[Tensor, ...]:
 
 
 class InPlace(Decoder):
-    """One pass: the best sequence under the CRF on the encoder's frames, which ends at its first end token."""
+    """One pass: the best sequence under the CRF on the encoder's frames, up to its first end token."""
 
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config:

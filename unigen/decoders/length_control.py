@@ -10,7 +10,7 @@ from unigen.text.budget import Budget
 
 
 class Choices(NamedTuple):
-    """A few symbols for each frame of one row, and what each adds to the text after each of the last frame's."""
+    """A few symbols for each frame of one row, and what each adds after each of the last frame's."""
 
     scores: NDArray[Any]  # (frames, K) log-probabilities
     words: NDArray[Any]  # (frames, K before, K): 0 for a blank or a repeat
@@ -53,7 +53,7 @@ def best_within(choices: Choices, budget: Budget, spell: Callable[[list[int]], s
     """
     scores, words, characters, spaced = choices
     units = ((budget.words, words, characters > 0), (budget.characters, characters, characters - spaced))
-    found = []
+    found: list[list[int]] = []
     for most, costs, first in units:
         if most:
             reach = min(most, int(costs.max(axis=(1, 2)).sum()) + 1)

@@ -1,4 +1,4 @@
-"""What the searches over a source's words share. They read each request's text, and spell their own output."""
+"""What the searches over a source's words share. They read the request's text, and spell their output."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar

@@ -54,7 +54,7 @@ def fingerprint(word: str) -> int:
 
 
 class SourceWords(Derived):
-    """(words, 3): each word's frame, and fingerprints of it as it is and with its first letter's case flipped."""
+    """(words, 3): each word's frame, and its fingerprints as it is and with its first letter flipped."""
 
     kind = "words"
 

@@ -41,15 +41,15 @@ class EditTags(Derived):
         self.speller = Speller(WordModel.fit(correct, 2, known=known))
         pairs = [pairs[place] for place in np.random.default_rng(0).permutation(len(pairs))]
         counts = Counter(
-            tag for pair in pairs[:COUNTED] for tag in gold_tags(*map(word_texts, pair), self.speller.correct)
+            tag
+            for source, target in pairs[:COUNTED]
+            for tag in gold_tags(word_texts(source), word_texts(target), self.speller.correct)
         )
         common = (tag for tag, count in counts.most_common() if count > 1)
         self.adopt(list(dict.fromkeys([*FIXED, *common]))[: max(self.most_tags, len(FIXED))])
         if changed := [pair for pair in pairs if pair[0] != pair[1]][-TRIED:]:
             share = sum(self.expresses(*pair) for pair in changed) / len(changed)
-            note(
-                f"{len(self.names)} tags express {share:.1%} of {len(changed)} changed pairs, in {ROUNDS} rounds."
-            )
+            note(f"{len(self.names)} tags express {share:.1%} of {len(changed)} changed pairs.")
 
     def expresses(self, source: str, target: str) -> bool:
         words, wanted = split_words(source), word_texts(target)

@@ -30,7 +30,7 @@ class Speller:
         return dict(groups)
 
     def _candidates(self, word: str) -> list[tuple[str, int, float]]:
-        """Corrections of a lower-case word, with their edits and cost. They begin with one of its first two letters."""
+        """A lower-case word's corrections, which begin with its first or second letter; edits; cost."""
         from rapidfuzz import process
         from rapidfuzz.distance import OSA
 

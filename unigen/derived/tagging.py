@@ -4,7 +4,6 @@ A sentence has one tag for its start, which can only append, and one for each wo
 """
 
 from collections.abc import Callable, Container, Iterator, Sequence
-from os.path import commonprefix
 
 from unigen.text.words import Word, closes, natural_gap, split_words
 
@@ -114,8 +113,10 @@ def _paired(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
 
 def _ways(texts: Sequence[str], place: int, wanted: str, correct: Correct) -> Iterator[str]:
     """The tags that rewrite a word as wanted, the most general first."""
+    from rapidfuzz.distance import Prefix
+
     word = texts[place]
-    stem = len(commonprefix([word, wanted]))
+    stem = Prefix.similarity(word, wanted)
     ends = ((word[cut:], wanted[cut:]) for cut in (stem, stem - 1) if cut > 1)
     suffixes = [f"{SUFFIX}{old}>{new}" for old, new in ends if old in ENDINGS and new in ENDINGS]
     replacements = (REPLACE + wanted[:1].lower() + wanted[1:], REPLACE + wanted)

@@ -54,7 +54,7 @@ def _store(
 
 
 def _layer_weights(network: Any) -> dict[str, Tensor]:
-    is_distilled, weights = network.config.model_type == "distilbert", {}
+    is_distilled, weights = network.config.model_type == "distilbert", dict[str, Tensor]()
     for number, layer in enumerate((network.transformer if is_distilled else network.encoder).layer):
         for kind in ("weight", "bias"):
             paths = zip(PARTS, DISTILBERT_PARTS if is_distilled else BERT_PARTS, strict=True)

@@ -104,7 +104,7 @@ def _matched(
                 steps, (start, column), stop
             ):
                 jumps[start, column].append((stop, number))
-    # A state is how many unchanged words the open edit holds, or -1, and the gold insertions used on this row.
+    # A state is the open edit's unchanged words, or -1, and the gold insertions used at this place.
     best: dict[Cell, dict[tuple[int, frozenset[int]], tuple[int, int, int]]] = defaultdict(dict)
     best[0, 0][-1, frozenset()] = (0, 0, 0)
 

@@ -45,17 +45,20 @@ class Distinct:
         return scores
 
 
+def _caption_words(text: str) -> list[str]:
+    return [word for word in tokenise(text.lower()) if word.strip("'\"`.?!,:;-")]
+
+
 class Cider:
     """CIDEr-D as the COCO scorer computes it, times 100. The references of the whole set give the weights."""
 
     def __call__(self, outputs: Sequence[str], references: Sequence[Sequence[str]]) -> Scores:
         check_aligned(outputs, references)
-        rows = [
-            [
-                [word for word in tokenise(text.lower()) if any(map(str.isalnum, word))]
-                for text in (output, *filter(str.strip, own))
-            ]
-            for output, *own in zip(outputs, *references, strict=True)
+        rows = [  # a row with fewer references than others repeats its first, or has blanks
+            list(
+                map(_caption_words, (output, first, *(own for own in others if own.strip() and own != first)))
+            )
+            for output, first, *others in zip(outputs, *references, strict=True)
         ]
         return {"cider": 1000 * fmean(self._mean(rows, order) for order in range(1, CIDER_ORDER + 1))}
 

@@ -44,8 +44,8 @@ class BackwardHead(Head):
     def train(self, mode: bool = True) -> Self:
         """Decoding reads every token's normaliser, which does not depend on the input."""
         if not mode:
-            parts = self.given.weight.detach().split(CHUNK)
-            self.normalisers = torch.cat([self.logits(part).logsumexp(dim=1) for part in parts]).detach()
+            parts = torch.split(self.given.weight.detach(), CHUNK)
+            self.normalisers.copy_(torch.cat([self.logits(part).logsumexp(dim=1).detach() for part in parts]))
         return super().train(mode)
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:

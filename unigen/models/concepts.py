@@ -83,7 +83,7 @@ class ConceptsHead(Guide):
         ]
 
     def fit(self, sample: Iterable[tuple[Tensor, Batch]]) -> None:
-        """Link each source token to the concepts that it raises the most: by count times mutual information."""
+        """Link each source token to the concepts that it raises most, by count times mutual information."""
         batches = [batch for _, batch in sample]
         concepts, rows = self._concepts(batches), sum(map(len, batches))
         together, sources, targets = (

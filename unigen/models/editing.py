@@ -53,7 +53,7 @@ def inner_tokens(lengths: Tensor, time: int) -> Tensor:
 def random_subsequence(
     targets: Tensor, lengths: Tensor, noise: Noise, plan: Stream | None = None
 ) -> Subsequence:
-    """Of finished canvases keep the ends and any plan, and any number of the other tokens from none to all."""
+    """Of finished canvases keep the ends and any plan, and from none to all of the other tokens."""
     inner = inner_tokens(lengths, targets.shape[1])
     if plan is not None:
         inner = inner & ~F.pad(plan.values, (1, 1))

@@ -68,7 +68,7 @@ class NastHead(TokenHead):
         return -(deciding + torch.zeros_like(deciding).masked_scatter(wrong, named.to(deciding))).sum(dim=1)
 
     def _transfer(self, gold: Tensor, real: Tensor, styles: Tensor, lesson: Lesson) -> tuple[Tensor, Tensor]:
-        """Candidates (batch, time, 1 + CHOICES), and a Gumbel-softmax draw of one with a straight-through gradient."""
+        """Candidates (batch, time, 1 + CHOICES), and a straight-through Gumbel-softmax draw of one."""
         states, gates = self(self.embedding(gold), real, styles)
         with torch.no_grad():
             others = self.output(states).scatter(2, gold[..., None], -torch.inf).topk(CHOICES).indices

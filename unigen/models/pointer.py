@@ -67,7 +67,7 @@ class PointerHead(Head):
         return self.length(pooled).float().log_softmax(dim=1), self.key(placed), *context.arrays()
 
     def fill(self, places: Tensor, lengths: Tensor, condition: Sequence[Tensor]) -> Tensor:
-        """(batch, time, labels + words) log-probabilities, for a canvas whose positions are `places` (time,)."""
+        """(batch, time, labels + words) log-probabilities, for a canvas at the `places` (time,)."""
         keys, context, most = condition[0], Context.of(condition[1:]), self.config.classes - 1
         inputs = (
             self.remaining((lengths[:, None] - places).clamp(0, most))

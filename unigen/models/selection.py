@@ -39,12 +39,13 @@ class SelectionHead(Head):
 
     def forward(self, memory: Memory, frames: Tensor) -> Tensor:
         """(batch, words, classes) log-probabilities."""
-        logits: Tensor = self.output(frames_at(memory.states, frames)).float()
-        return (self.scale * logits + self.prior).log_softmax(dim=2)
+        logits: Tensor = self.scale * self.output(frames_at(memory.states, frames)).float() + self.prior
+        return logits.log_softmax(dim=2)
 
     def learnable(self, frames: Tensor, batch: Batch) -> Tensor:
         target = batch[self.config.stream]
-        return ctc.frames_needed(target.values[..., 0], target.lengths) <= batch["words"].lengths
+        fits: Tensor = ctc.frames_needed(target.values[..., 0], target.lengths) <= batch["words"].lengths
+        return fits
 
     def loss(self, memory: Memory, batch: Batch, lesson: Lesson) -> Loss:
         words, target = batch["words"], batch[self.config.stream]

@@ -32,7 +32,7 @@ class StyledHead(MaskedHead):
         classifier_weight: NonNegative = 0.5
         contrastive_weight: NonNegative = 1.0
         margin: NonNegative = 0.5
-        """By how much a target's mean log-probability should exceed a copy's with a token lost or repeated."""
+        """The lead of a target's mean log-probability over a copy's with a token lost or repeated."""
 
     helped_by = ("style",)
 

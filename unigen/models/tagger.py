@@ -39,7 +39,7 @@ class TaggerHead(Head):
         self.prior = nn.Buffer(prior.where(tags != UNKNOWN, FORBIDDEN), persistent=False)
 
     def forward(self, memory: Memory, frames: Tensor, hints: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits of the tags (batch, 1 + words, tags), and of an error. The closing frame stands for both ends."""
+        """Logits of the tags (batch, 1 + words, tags), and of an error. The last frame is both ends."""
         places = torch.arange(frames.shape[1] + 1, device=frames.device)
         is_word = (places > 0) & (places < counts[:, None])
         states = frames_at(memory.states, F.pad(frames, (0, 1)).where(is_word, memory.lengths[:, None] - 1))

@@ -148,7 +148,7 @@ class Bert(Backbone):
         adapter_width: Count = 64
         dropout: Share = 0.1
         frame_scales: bool = True
-        """In int8, take a scale for each frame. One fixed scale is faster, and suits a model with no outliers."""
+        """In int8, take a scale for each frame. One fixed scale is faster, if there are no outliers."""
 
     def __init__(self, config: Config, codec: Codec) -> None:
         own = config.settings
