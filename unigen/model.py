@@ -201,7 +201,7 @@ class Model(nn.Module):
         source = codecs.get("source")
         self.encoder: Encoder | Backbone | None = None
         kinds = [plugins.find("head", own.get("name", name)) for name, own in config.heads.items()]
-        if config.backbone and not any(kind.uses_encoder for kind in kinds):
+        if config.backbone and kinds and not any(kind.uses_encoder for kind in kinds):
             raise UserError(f"the model {config.name!r} has no encoder, so a pretrained one cannot apply")
         if config.backbone:
             self.encoder = plugins.create("backbone", config.backbone, source, prefix="model.backbone.")

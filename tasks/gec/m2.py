@@ -23,9 +23,7 @@ def natural(tokenised: str) -> str:
 
 def _corrected(tokens: list[str], edits: Sequence[Edit]) -> str:
     parts, done = list[str](), 0
-    for start, end, (words, *_) in sorted(
-        (edit for edit in edits if edit.corrections), key=lambda edit: edit[:2]
-    ):
+    for start, end, (words, *_) in sorted(edits, key=lambda edit: edit[:2]):
         if start >= done:  # of two that overlap, the first holds
             parts += [*tokens[done:start], *words]
             done = end
@@ -43,9 +41,8 @@ def _record(origin: str, sentence: str, lines: Sequence[tuple[str, str]]) -> Rec
             raise UserError(f"{where}: expected A START END|||TYPE|||CORRECTION|||...|||ANNOTATOR") from None
         own = annotators.setdefault(annotator.strip(), [])
         if kind != "noop" and start >= 0:
-            if not start <= end < len(places):  # JFLEG has some; the scorer counts each as a miss
-                note(f"{where}: the edit {start} {end} is outside its sentence, and can never be made")
-                own.append(Edit(0, 0, ()))
+            if not start <= end < len(places):  # JFLEG has some; the scorer leaves them out too
+                note(f"{where}: the edit {start} {end} is outside its sentence, and is left out")
                 continue
             choices = (
                 () if text.strip() == "-NONE-" else tuple(tokenise(text)) for text in corrections.split("||")

@@ -1,5 +1,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from heapq import nsmallest
 from typing import Any, ClassVar, Literal
 
 from unigen.codecs.base import Codec
@@ -16,18 +17,19 @@ from unigen.task import Answer, Piece, TextTask
 from unigen.text.words import split_words
 
 PASSAGE = ("context", "passage", "text", "paragraph")
+NEARBY = 3  # word ends to try on each side of the best stretch of characters
 
 
 def nearest_span(written: str, passage: str) -> tuple[int, int]:
     """The whole words of the passage that are most like the text."""
-    from rapidfuzz.fuzz import partial_ratio_alignment
+    from rapidfuzz.fuzz import partial_ratio_alignment, ratio
 
-    found = partial_ratio_alignment(written, passage)
+    found, words = partial_ratio_alignment(written, passage), split_words(passage)
     assert found is not None
-    start, end = found.dest_start, found.dest_end
-    overlaps = [(min(end, word.end) - max(start, word.start), word) for word in split_words(passage)]
-    words = [word for shared, word in overlaps if 2 * shared >= len(word.text)] or [max(overlaps)[1]]
-    return words[0].start, words[-1].end
+    starts = nsmallest(NEARBY, (word.start for word in words), key=lambda at: abs(at - found.dest_start))
+    ends = nsmallest(NEARBY, (word.end for word in words), key=lambda at: abs(at - found.dest_end))
+    spans = [(start, end) for start in starts for end in ends if start < end]
+    return max(spans, key=lambda span: ratio(written.casefold(), passage[slice(*span)].casefold()))
 
 
 class QuestionAnswering(TextTask):

@@ -2,12 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from unigen.config import Count, Share
 from unigen.decoder import Trace
+from unigen.decoders.chain import best_path
 from unigen.decoders.word_level import WordLevel, spelt
 from unigen.engine import Engine
 from unigen.streams import Batch, Hypotheses
@@ -77,13 +80,8 @@ class Pointer(WordLevel):
 def label(
     model: Model, values: Tensor, lengths: Tensor, frames: Tensor, counts: Tensor
 ) -> tuple[Tensor, ...]:
-    """The second pass's intent and tags, and their log-probability."""
-    from unigen.nn.layers import within
-
-    head = model.heads["slots"]
-    intents, tags = head(model.encode(values, lengths), frames, counts)[-1]
-    totals = intents.amax(dim=1) + (tags.amax(dim=2) * within(counts, frames.shape[1])).sum(dim=1)
-    return intents.argmax(dim=1), tags.argmax(dim=2) + head.intents, totals
+    """The second pass's log-probabilities of the intents, and of each word's tags."""
+    return tuple(model.heads["slots"](model.encode(values, lengths), frames, counts)[-1])
 
 
 class SlotRefine(WordLevel):
@@ -93,10 +91,32 @@ class SlotRefine(WordLevel):
     needs = (head,)
     stages = (label,)
 
-    def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
-        words, (intents, tags, totals) = self.read(engine, batch)
-        written = [
-            {"target": to_brackets(self.codec.tree(intent, row[: len(own)]), own)}
-            for own, intent, row in zip(words, intents.tolist(), tags.tolist(), strict=True)
+    @cached_property
+    def _steps(self) -> NDArray[Any]:
+        """(before, after) 0, or minus infinity where an I- tag would continue no slot. Tag 0 is O."""
+        tags = self.codec.names[self.codec.intents :]
+        allowed = [
+            [not after.startswith("I-") or after[1:] == before[1:] for after in tags] for before in tags
         ]
-        return spelt(engine, written, list(map(math.exp, totals.tolist())), [2] * len(batch), trace)
+        return np.where(allowed, 0.0, -np.inf).astype(np.float32)
+
+    def _tags(self, engine: Engine, scores: NDArray[Any]) -> NDArray[Any]:
+        """Each word's likeliest, unless those break the BIO rules; then the likeliest that keep them."""
+        tags: NDArray[Any] = scores.argmax(axis=1)
+        if not self._steps[np.append(0, tags[:-1]), tags].any():
+            return tags
+        edges = self._steps + scores[:, None]
+        edges[0, 1:] = -np.inf
+        return engine.to_numpy(best_path(engine, engine.array(edges[None]), engine.full((1,), len(tags)))[0])[
+            0
+        ]
+
+    def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
+        words, arrays = self.read(engine, batch)
+        written, scores = [], []
+        for own, intents, table in zip(words, *map(engine.to_numpy, arrays), strict=True):
+            tags = self._tags(engine, table[: len(own)])
+            tree = self.codec.tree(int(intents.argmax()), (tags + self.codec.intents).tolist())
+            written.append({"target": to_brackets(tree, own)})
+            scores.append(math.exp(intents.max() + table[np.arange(len(own)), tags].sum()))
+        return spelt(engine, written, scores, [2] * len(batch), trace)

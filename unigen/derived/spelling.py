@@ -7,7 +7,7 @@ from unigen.ngrams.words import END, START, UNKNOWN, WordModel
 
 KNOWN, STRANGE, NEAR, FAR = range(4)  # a word is listed; like none that is; one edit from one; further
 SHORTEST, LONGEST = 3, 24
-EDIT_COST, VOWEL_COST, SPLIT_COST = 4.0, 2.0, 6.0  # in nats
+EDIT_COST, VOWEL_COST, SPLIT_COST = 6.0, 4.0, 7.0  # in nats
 _VOWELS = str.maketrans("", "", "aeiouy")
 
 

@@ -12,7 +12,7 @@ from unigen.config import Count, NonNegative, Share
 from unigen.derived.parses import Pointers
 from unigen.model import Head, Lesson, Loss, Parts
 from unigen.nn.encoder import Memory
-from unigen.nn.layers import Size, within, zeroed
+from unigen.nn.layers import Size, within
 from unigen.nn.light_conv import LightConv
 from unigen.nn.resampling import frames_at
 from unigen.nn.transformer import Context, Transformer
@@ -45,7 +45,7 @@ class PointerHead(Head):
         width, self.copies_all = config.width, parts.codec.copies_all
         size: Size = replace(parts.size, width=width, attention_heads=4, feed_forward=3 * width)
         self.entry = nn.Sequential(nn.Linear(parts.size.width, width), nn.LayerNorm(width))
-        self.gate, self.length = nn.Linear(3 * width, 2 * width), zeroed(nn.Linear(2 * width, config.classes))
+        self.gate, self.length = nn.Linear(3 * width, 2 * width), nn.Linear(2 * width, config.classes)
         self.stack = Transformer(size, parts.layers, reads_source=True)
         for layer in self.stack.layers if config.mixing == "convolution" else ():
             layer.attention = LightConv(size)

@@ -100,8 +100,8 @@ def resolve(user: Options, start: Options) -> Options:
             user = merge(
                 user, {"task": {"vocabulary": "borrowed"}}
             )  # whatever the task, the encoder's pieces hold
-        if not start["model"]["heads"]:  # a bare encoder knows no task
-            inherited["task"] = {}
+        if not start["model"]["heads"]:  # a bare encoder knows no task or method
+            inherited = {"task": {}, "model": without(start["model"], "name", "heads")}
         size, asked = inherited["task"].get("vocabulary_size"), user.get("task", {})
         changed = size is not None and str(asked.get("vocabulary_size", size)) != str(size)
         if changed and not relearns_vocabulary(inherited["task"], asked):
