@@ -11,7 +11,7 @@ from unigen.evaluation import Row, rows_of
 
 def test_rows(folder: Path, root: str, split: Split) -> list[Row]:
     checkpoint = Checkpoint(folder)
-    splits = Splits(checkpoint.options["data"] | {"root": root}, checkpoint.task.columns)
+    splits = checkpoint.task.splits(checkpoint.options["data"] | {"root": root})
     return rows_of(splits.read(split) or [], checkpoint.task)
 
 

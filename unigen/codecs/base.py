@@ -22,8 +22,6 @@ class Codec(ABC):
 
     is_derived: ClassVar[bool] = False
     """Its values are whole examples, from whose other streams it makes a method's own."""
-    follows_source: ClassVar[bool] = False
-    """It is fitted once the source's codec is ready, and anew if `init=` brings none."""
 
     @abstractmethod
     def encode(self, value: Any) -> NDArray[Any]:

@@ -107,7 +107,6 @@ class Shortlist(FramingCodec):
     whole vocabulary would cost more than the rest of a decoder.
     """
 
-    follows_source = True
     pad, unknown, start, end, mask, blank = range(6)
     padding = 0
 

@@ -20,7 +20,7 @@ NAMES = "names.json"
 class Derived(Codec):
     """Only training encodes it. A search reads the request's text, and spells its own output."""
 
-    is_derived = follows_source = True
+    is_derived = True
 
     def __init__(self, text: FramingCodec) -> None:
         self.text = text

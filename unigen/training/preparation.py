@@ -55,9 +55,10 @@ def hold_out(rows: Sequence[Row], task: Task) -> tuple[list[Row], list[Row]]:
 
 
 def ready_codecs(codecs: Mapping[str, Codec], rows: Sequence[Row], origin: Checkpoint | None) -> None:
-    """Load the codecs from the checkpoint that a run starts from, or fit them."""
+    """Load the codecs from the checkpoint that a run starts from, or fit those that it cannot have."""
+    is_bare = origin and not origin.options["model"]["heads"]
     for name, codec in distinct(codecs).items():
-        if origin and (origin.has_codec(name) or not codec.follows_source):
+        if origin and (origin.has_codec(name) or not (is_bare or codec.is_derived)):
             origin.load_codec(name, codec)
         else:
             names = [name for name, user in codecs.items() if user is codec]
