@@ -198,6 +198,11 @@ def test_nast_learns_styles_from_text_without_pairs(train, tmp_path):
         generator.generate(["The soup was awful."])
     with pytest.raises(UserError, match="positive"):
         generator.generate(["The soup was awful."], style="positiv")
+    student = ("task=style_transfer", "model=style_cmlm", f"data.train={corpus}", "train.max_steps=2")
+    with pytest.raises(UserError, match="needs pairs"):
+        train(tmp_path / "alone", *student)
+    labels = train(tmp_path / "student", *student, f"teacher={folder}") / "training/labels.jsonl"
+    assert "kind" in labels.read_text().splitlines()[0] or "quick" in labels.read_text().splitlines()[0]
 
 
 def test_a_contrastive_copy_loses_or_repeats_one_token():

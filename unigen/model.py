@@ -88,6 +88,9 @@ class Head(nn.Module, ABC):
     helped_by: ClassVar[tuple[str, ...]] = ()
     """Derived streams that it reads in training, besides the one that it writes."""
 
+    needs_pairs: ClassVar[bool] = True
+    """False if it learns from the targets alone."""
+
     uses_encoder: ClassVar[bool] = True
     """False if its own layers read the text. A model of such heads has no encoder."""
 

@@ -137,6 +137,10 @@ class Task(ABC):
     def check_training(self, examples: Iterable[Example]) -> None:  # noqa: B027
         """Raise `UserError` if the training examples do not teach what the options promise."""
 
+    def has_pairs(self, examples: Sequence[Example]) -> bool:
+        """False if the examples only reconstruct their sources, from which few models learn the task."""
+        return True
+
     def unfit_teacher(self, teacher: Task) -> str | None:
         """Why a model of the task `teacher` cannot label this task's inputs, if it cannot."""
         theirs, ours = teacher.kinds(), self.kinds()

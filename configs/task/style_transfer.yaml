@@ -1,2 +1,2 @@
 data: demo_style_transfer
-model: style_cmlm
+model: nast

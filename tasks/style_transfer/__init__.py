@@ -105,6 +105,9 @@ class StyleTransfer(TextTask):
             for source in (example["target"], example["source"]):
                 yield {"source": Framed(source, own), "target": str(example["source"])}
 
+    def has_pairs(self, examples: Sequence[Example]) -> bool:
+        return any(example.get(OWN_STYLE, "") != example["source"].tag for example in examples)
+
     def fit(self, examples: Sequence[Example], folder: Path) -> None:
         styled = [
             (example.get(OWN_STYLE) or example["source"].tag, example["target"]) for example in examples

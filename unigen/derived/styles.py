@@ -19,7 +19,7 @@ class Styles(Derived):
         self.adopt(sorted({example["source"].tag for example in values} - {None}))
         if len(self.names) < 2:
             raise UserError(
-                "this model needs text in two or more styles, with a `style` column that names them"
+                "this model needs a `style` column with two or more; model=cmlm learns plain pairs"
             )
 
     def encode(self, value: Example) -> NDArray[np.int64]:

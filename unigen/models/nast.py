@@ -37,7 +37,7 @@ class NastHead(TokenHead):
 
     reads: ClassVar[tuple[str, ...]] = ("tokens",)
     helped_by = ("style",)
-    uses_encoder = False
+    uses_encoder = needs_pairs = False
 
     def __init__(self, config: Config, parts: Parts) -> None:
         super().__init__(config, parts._replace(layers=0))

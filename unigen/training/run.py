@@ -38,6 +38,7 @@ from unigen.training.preparation import (
 )
 from unigen.training.references import as_rows, as_streams
 from unigen.training.state import STATE
+from unigen.training.suitability import check_pairs
 from unigen.training.teaching import Teaching
 from unigen.training.trainer import Trainer
 from unigen.training.validation import Validator
@@ -118,6 +119,7 @@ class Run:
         origin = folder if begun else self.start
         if origin and relearns_vocabulary(Checkpoint(origin).options["task"], plan.options["task"]):
             origin = None
+        check_pairs(plan.model, plan.task, [row.example for row in rows])
         codecs = codecs_for(plan.model.heads, plan.task.codecs())
         ready_codecs(codecs, rows, Checkpoint(origin) if origin else None)
         check_inputs(valid, plan.task, codecs)

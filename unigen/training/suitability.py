@@ -1,12 +1,17 @@
 """Whether a run's options about its data and teachers suit its task."""
 
+from collections.abc import Sequence
+
 from unigen import plugins
 from unigen.checkpoint import Checkpoint
 from unigen.config import Options, without
+from unigen.console import note
 from unigen.data.splits import DataConfig, data_config
 from unigen.errors import UserError
 from unigen.hub import locate
 from unigen.loading import choose_decoder
+from unigen.model import Model
+from unigen.streams import Example
 from unigen.task import Task
 from unigen.training.config import RECIPE, RunConfig
 
@@ -51,6 +56,14 @@ def check_options(config: RunConfig, data: DataConfig, task: Task) -> None:
     ):
         if asked and not met:
             raise UserError(f"{name} needs a task {need}")
+
+
+def check_pairs(model: Model.Config, task: Task, examples: Sequence[Example]) -> None:
+    needs = any(plugins.find("head", own.get("name", name)).needs_pairs for name, own in model.heads.items())
+    if needs and not task.has_pairs(examples):
+        raise UserError(f"the model {model.name!r} needs pairs; use model=nast, or a run of it as teacher=")
+    if not needs and task.has_pairs(examples):
+        note(f"{model.name} reads only the targets of these pairs; model=style_cmlm learns from both sides.")
 
 
 def check_teachers(config: RunConfig, task: Task) -> None:
