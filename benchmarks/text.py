@@ -2,9 +2,11 @@
 
 python -m benchmarks.text root=DATA runs=DIR [only=[RECIPE,...]] [split=valid]
 
-A recipe's run is `DIR/RECIPE`, and its baseline's is `DIR/RECIPE-ar`. One that is missing is trained first.
+A recipe's run is `DIR/RECIPE`, and its baseline's is `DIR/RECIPE-ar`. One that is missing is trained first,
+on one thread, and `ar` for as many minutes as the recipe took.
 """
 
+import json
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -12,6 +14,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Literal
+
+from safetensors import safe_open
 
 import unigen
 from benchmarks.corpora import test_rows
@@ -28,6 +32,7 @@ from unigen.text.trees import Node, read_brackets, to_brackets
 from unigen.text.words import split_words
 from unigen.timing import latencies, throughputs
 from unigen.training.run import train
+from unigen.training.state import STATE
 
 type Trivial = Callable[[Task, Sequence[Row]], list[str]]
 
@@ -108,21 +113,21 @@ def budgets(generator: Generator, rows: Sequence[Row]) -> list[Options]:
     return results
 
 
+def minutes(folder: Path) -> float:
+    """How long a run trained."""
+    with safe_open(folder / STATE, "numpy") as state:
+        return json.loads(state.metadata()["facts"])[2] / 60
+
+
 def report(recipe: str, config: Config) -> None:
     folders = {recipe: Path(config.runs, recipe)}
     folders |= {} if recipe in UNPAIRED else {"ar": Path(config.runs, f"{recipe}-ar")}
-    for name, folder in folders.items():
-        if not folder.exists():
-            train(
-                parse(
-                    [
-                        f"recipe={recipe}",
-                        f"data.root={config.root}",
-                        f"out={folder}",
-                        *["model=ar"] * (name == "ar"),
-                    ]
-                )
-            )
+    options = [f"recipe={recipe}", f"data.root={config.root}", "threads=1"]
+    if not folders[recipe].exists():
+        train(parse([*options, f"out={folders[recipe]}"]))
+    if "ar" in folders and not folders["ar"].exists():
+        budget = f"train.max_minutes={minutes(folders[recipe]):.1f}"
+        train(parse([*options, "model=ar", budget, "train.validations=1", f"out={folders['ar']}"]))
     systems = {name: unigen.load(folder) for name, folder in folders.items()}
     own, rows = systems[recipe], test_rows(folders[recipe], config.root, config.split)
     label, trivial = RECIPES[recipe]

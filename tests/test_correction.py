@@ -1,6 +1,7 @@
 """Edit tags, synthetic errors, M2 files, and the scores of corrections."""
 
 import math
+import re
 from random import Random
 
 import pytest
@@ -80,7 +81,7 @@ def test_edits_rebuild_the_output_and_touch_nothing_else(text, written):
         assert text[edit["start"] : edit["end"]] == edit["original"]
         rebuilt = rebuilt[: edit["start"]] + edit["replacement"] + rebuilt[edit["end"] :]
     assert rebuilt == output
-    if len(pieces) == 1 and text.strip() and written.strip():
+    if len(pieces) == 1 and text.strip() and written.strip() and not re.search(r"\n|\w\.\w", text):
         assert "".join(output.split()) == "".join(written.split())
 
 
@@ -165,3 +166,9 @@ def test_a_broken_m2_line_is_named(tmp_path):
     (gold := tmp_path / "gold.m2").write_text("S a b\nA one|||X\n")
     with pytest.raises(UserError, match=r"gold\.m2:2"):
         TASK.read([str(gold)])
+
+
+def test_addresses_are_never_corrected():
+    text = "mail jon.smth@gmial.com abot config.yaml"
+    written = Piece({"target": "Mail Jon.Smith@gmial.com about confirm.yaml"}, 0.5)
+    assert TASK.join({"source": text}, [written]).text == "Mail jon.smth@gmial.com about config.yaml"

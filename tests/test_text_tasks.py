@@ -103,7 +103,22 @@ def test_plain_text_is_enough_to_train_on(tmp_path):
 
 def test_targets_under_an_unknown_name_are_not_taken_for_plain_text(tmp_path):
     (table := tmp_path / "pairs.csv").write_text("text,fixed\nhe go,He goes\n")
-    assert read(task_of("gec"), table) == [{"source": "he go", "target": "He goes"}]
+    with pytest.raises(UserError, match=r"pairs\.csv:1: the column 'fixed'.*data\.columns"):
+        read(task_of("gec"), table)
+    table.write_text('ID,Text\nd1,"Yes, we can."\n')
+    assert {row["target"] for row in read(task_of("gec"), table)} == {"Yes, we can."}
+    table.write_text('text\n"Yes, we\ncan."\n')
+    assert {row["target"] for row in read(task_of("gec"), table)} == {"Yes, we\ncan."}
+
+
+def test_a_wrapped_sentence_is_corrected_whole_and_keeps_its_lines(train, tmp_path, command):
+    folder = train(tmp_path / "run", "task=gec", "train.max_steps=150")
+    wrapped = (
+        "The teacher opens   the   window            on\nMonday.\n\nthe farmer opens the book on Friday.\n"
+    )
+    (tmp_path / "in.txt").write_text(wrapped)
+    printed = command("generate", f"checkpoint={folder}", f"input={tmp_path / 'in.txt'}", "engine=torch")[1]
+    assert printed == wrapped.replace("the farmer", "The farmer")
 
 
 def test_speakers_come_back():

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from unigen.errors import UserError
-from unigen.evaluation import Row
+from unigen.evaluation import Row, reference_sets, scored_texts
 from unigen.generator import Generator
 from unigen.metrics.base import Scores
 from unigen.outputs import Output
@@ -65,9 +65,9 @@ def _quality(generator: Generator, inputs: Sequence[Any], references: Sequence[S
                 [own.values for own in outputs], [row.example for row in inputs], quick=False
             )
         return scores
-    if not references and isinstance(inputs[0], Row):
-        references = [[task.present(row.example) for row in inputs]]
-    if references:
-        sources = [item.example.get("source") if isinstance(item, Row) else item for item in inputs]
-        scores |= task.score([output.text for output in outputs], references, sources)
+    is_rows = isinstance(inputs[0], Row)
+    if references := references or (reference_sets(inputs, task) if is_rows else ()):
+        requests = [row.example for row in inputs] if is_rows else generator.requests(inputs)
+        sources = [None if isinstance(own, UserError) else own.get("source") for own in requests]
+        scores |= task.score(scored_texts(task, outputs), references, sources)
     return scores

@@ -48,12 +48,12 @@ def _grouped(
 
 def in_pieces(task: Task, run: Run, requests: Iterable[Request]) -> Iterator[Output]:
     def join(request: Example, outputs: Sequence[Output]) -> Output:
-        text, details = task.join(request, [Piece(own.values, own.confidence) for own in outputs])
+        text, details, target = task.join(request, [Piece(own.values, own.confidence) for own in outputs])
         return Output(
             text,
             fmean(own.confidence for own in outputs),
             sum(own.passes for own in outputs),
-            {"target": text},
+            {"target": text if target is None else target},
             [canvas for own in outputs for canvas in own.trace],
             any(own.unfinished for own in outputs),
             details=details,

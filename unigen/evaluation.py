@@ -63,9 +63,13 @@ def reference_sets(rows: Sequence[Row], task: Task) -> list[Sequence[str]]:
     return [list(map(task.present, own)) for own in (examples, *further)]
 
 
+def scored_texts(task: Task, outputs: Sequence[Output]) -> list[str]:
+    return [output.values.get("target", "") if task.composes else output.text for output in outputs]
+
+
 def _score(task: Task, rows: Sequence[Row], outputs: Sequence[Output]) -> Scores:
     sources = [row.example.get("source") for row in rows]
-    return task.score([output.text for output in outputs], reference_sets(rows, task), sources)
+    return task.score(scored_texts(task, outputs), reference_sets(rows, task), sources)
 
 
 def evaluate(generator: Generator, rows: Sequence[Row], *, quick: bool = False) -> Evaluation:

@@ -217,6 +217,8 @@ class Generator:
                 else:
                     row[CONSTRAINTS] = self._constraints.encode(controls)
             if budget := example.get(BUDGET) or self.budget:
+                usual = self.budget or budget
+                budget = Budget(budget.words or usual.words, budget.characters or usual.characters)
                 if terms or (own and own.terms):
                     raise UserError("terms= and a length budget cannot both be promised; give one")
                 example = {**example, BUDGET: replace(budget, present=partial(self._present, example))}

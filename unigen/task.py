@@ -25,6 +25,7 @@ type Purpose = Literal["training", "labelling", "scoring"]
 class Answer(NamedTuple):
     text: str
     details: Mapping[str, Any]  # further keys of a JSON row, such as edits or a tree
+    target: str | None = None  # what is scored and taught, if the text is another form of it
 
 
 class Piece(NamedTuple):
@@ -64,6 +65,9 @@ class Task(ABC):
 
     composes: ClassVar[bool] = False
     """True if a request goes through `split`, and its outputs through `join`."""
+
+    keeps_layout: ClassVar[bool] = False
+    """True if an output has its input's line breaks, so that a wrapped sentence can be one input."""
 
     takes_budget: ClassVar[bool] = False
     """True if `max_words=` and `max_chars=` apply."""
@@ -107,7 +111,7 @@ class Task(ABC):
         return [example]
 
     def fit(self, examples: Sequence[Example], folder: Path) -> None:  # noqa: B027
-        """Learn what the metrics need from the training examples, and write it to a new `folder`."""
+        """Learn what scores and outputs need from the examples, into `folder`, which has any from `init=`."""
 
     def request(self, item: Any) -> Example:
         """The input streams for one input: a line of a file, or an item of `generate`'s list."""

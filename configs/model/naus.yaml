@@ -1,3 +1,3 @@
-summary: CTC on the source's own words, with no decoder; meets a budget of words exactly.
+summary: CTC on the source's own words, with no decoder; decodes to any length budget.
 model.heads: {selection: {}}
 decoder: select

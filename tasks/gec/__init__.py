@@ -1,3 +1,4 @@
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
@@ -20,8 +21,18 @@ from unigen_tasks.gec.changes import changes
 from unigen_tasks.gec.errors import ErrorMaker
 from unigen_tasks.gec.m2 import Annotated, read_m2
 
+_LINE = re.compile(r"\S(?:.*\S)?")
 ENOUGH_PAIRS = 20_000  # a smaller clean text is spoilt several times over, up to MOST_COPIES
 MOST_COPIES = 10
+LONGEST_SENTENCE = 1000  # characters; a longer one of several lines is a list, and goes line by line
+
+
+def _pieces(text: str) -> list[tuple[int, int]]:
+    spans = []
+    for start, end in sentence_spans(text):
+        is_list = end - start > LONGEST_SENTENCE
+        spans += [line.span() for line in _LINE.finditer(text, start, end)] if is_list else [(start, end)]
+    return spans
 
 
 class GrammarCorrection(TextTask):
@@ -31,7 +42,7 @@ class GrammarCorrection(TextTask):
     class Config(TextTask.Config):
         error_rate: Share = 0.12
         """In clean text, the share of words that get a synthetic error."""
-        untouched: Share = 0.25
+        untouched: Share = 0.4
         """The share of its sentences that get none."""
         tags: Count = 1000
         """The most edit tags."""
@@ -42,7 +53,7 @@ class GrammarCorrection(TextTask):
     }
     request_columns: ClassVar[Columns | None] = {}
     main_metric = "gleu"
-    composes = reports_coverage = True
+    composes = keeps_layout = reports_coverage = True
     takes_budget = False
     config: Config
 
@@ -56,9 +67,11 @@ class GrammarCorrection(TextTask):
         return read_unpaired(paths, self.columns)
 
     def example(self, record: Record) -> Example:
-        """A row with no correction is clean text."""
-        target = record.fields.get("target") and record.text("target")
-        return {"source": record.text("source"), "target": target if target and target.strip() else None}
+        """A row of a file with no corrections is clean text."""
+        return {
+            "source": record.text("source"),
+            "target": record.text("target") if "target" in record.fields else None,
+        }
 
     def prepare(self, examples: Sequence[Example], purpose: Purpose) -> Iterable[Iterable[Example]]:
         clean = {
@@ -72,11 +85,19 @@ class GrammarCorrection(TextTask):
         )
         if sentences:
             note(f"{len(sentences)} sentences have no correction, and are given synthetic errors.")
+        blank = {
+            place for place, own in enumerate(examples) if place not in clean and not own["target"].strip()
+        }
+        if blank:
+            note(f"{len(blank)} of {len(examples)} rows have a blank correction, and are left out.")
         spoil, random = ErrorMaker(sentences, self.config.error_rate), Random(purpose == "scoring")
         for place, example in enumerate(examples):
             if place in clean:
                 drawn = ((own, random.random() < self.config.untouched) for own in clean[place] * copies)
                 yield [{"source": own if kept else spoil(own, random), "target": own} for own, kept in drawn]
+                continue
+            if place in blank:
+                yield []
                 continue
             sources, targets = (self.split({"source": example[side]}) for side in ("source", "target"))
             if purpose == "scoring" or not 1 < len(sources) == len(targets) or "target_2" in example:
@@ -89,12 +110,12 @@ class GrammarCorrection(TextTask):
 
     def split(self, request: Example) -> list[dict[str, Any]]:
         text = request["source"]
-        spans = sentence_spans(text) if isinstance(text, str) else []
+        spans = _pieces(text) if isinstance(text, str) else []
         return [{**request, "source": own} for own in [text[start:end] for start, end in spans] or [text]]
 
     def join(self, request: Example, pieces: Sequence[Piece]) -> Answer:
         text, edits = request["source"], []
-        for (start, end), (values, confidence) in zip(sentence_spans(text), pieces, strict=False):
+        for (start, end), (values, confidence) in zip(_pieces(text), pieces, strict=False):
             if written := values["target"].strip():  # no sentence is ever deleted whole
                 edits += changes(text[start:end], written, start, values.get("marks", ()), confidence)
         parts, done = [], 0

@@ -73,7 +73,7 @@ class ErrorMaker:
         """What may become of a word, each with how often it does at a rate of one."""
         lower, pick = text.lower(), random.choice
         if not text[0].isalnum():
-            return [({",": 3.5, ".": 0.5, "?": 0.5}.get(text, 0.0), str), (0.6 * (text == "'s"), lambda: "s")]
+            return [({",": 2.5, ".": 0.5, "?": 0.5}.get(text, 0.0), str), (0.6 * (text == "'s"), lambda: "s")]
         is_name = text[0].isupper() and not is_first
 
         def inflected() -> str:

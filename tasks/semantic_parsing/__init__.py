@@ -66,6 +66,7 @@ class SemanticParsing(TextTask):
 
     def fit(self, examples: Sequence[Example], folder: Path) -> None:
         labels = {node.label for example in examples for node in read_brackets(example["target"])[0].walk()}
+        labels.update(json.loads((folder / LABELS).read_bytes()) if (folder / LABELS).exists() else ())
         folder.mkdir(parents=True, exist_ok=True)
         write_text(folder / LABELS, json.dumps(sorted(labels)))
 
@@ -81,9 +82,6 @@ class SemanticParsing(TextTask):
         words = split_words(source)
         tree = repaired(values["target"], words, self.labels)
         parse = to_json(tree, words, source)
-        text = (
-            json.dumps(parse, ensure_ascii=False)
-            if self.config.output == "json"
-            else to_brackets(tree, words)
-        )
-        return Answer(text, {"parse": parse})
+        brackets = to_brackets(tree, words)
+        shown = json.dumps(parse, ensure_ascii=False) if self.config.output == "json" else brackets
+        return Answer(shown, {"parse": parse}, brackets)

@@ -89,7 +89,12 @@ def _spans(text: str, slots: Any) -> list[Span]:
         if slot.get("intents"):
             raise UserError("a slot that holds an intent must be given as a bracketed tree")
         if str(slot.get("start")).isdecimal() and str(slot.get("end")).isdecimal():
-            spans.append((label, int(slot["start"]), int(slot["end"])))
+            start, end = int(slot["start"]), int(slot["end"])
+            if end > len(text) or (value and value in text and value != text[start:end].strip()):
+                raise UserError(
+                    f"a slot's start and end count characters, and {start} to {end} is {text[start:end]!r}"
+                )
+            spans.append((label, start, end))
             continue
         places = (
             match.span() for match in re.finditer(rf"(?<![a-z\d]){re.escape(value)}(?![a-z\d])", text, re.I)
@@ -136,5 +141,7 @@ def read_parses(path: str, columns: Columns) -> Sequence[Record] | None:
         return list(_read_columns(path))
     if path.startswith("hf:") or suffix_of(path) in (".json", ".jsonl", ".ndjson", ".parquet"):
         rows = read_named(path, {"source": columns["source"], "intent": (), "slots": ("entities",)})
+        if rows is None and read_named(path, {"intent": ()}) is not None:
+            raise UserError(f"{path}: every row with an intent needs `text` and `slots`, which may be empty")
         return None if rows is None else list(map(_from_json, rows))
     return read_trees(path)

@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 
 from unigen.codecs.base import Codec
 from unigen.codecs.framed import Framed
-from unigen.data.files import read_named
+from unigen.codecs.text import TextCodec
+from unigen.data.files import read_named, read_unpaired
 from unigen.data.lines import read_lines
 from unigen.data.records import Columns, Record
 from unigen.derived.styles import Styles
@@ -39,7 +40,7 @@ class StyleTransfer(TextTask):
     columns: ClassVar[Columns] = {
         "source": ("text", "sentence", "input", "src"),
         "target": ("rewrite", "output", "tgt"),
-        "style": ("label", "target_style"),
+        "style": ("label", "sentiment", "target_style"),
     }
     request_columns: ClassVar[Columns | None] = {"style": ("target_style",)}
     main_metric = "overall"
@@ -49,6 +50,8 @@ class StyleTransfer(TextTask):
 
     def codecs(self) -> Mapping[str, Codec]:
         source, target = self.text_codecs()
+        if isinstance(target, TextCodec):  # so that one replacement can undo a negation
+            target.whole = ("n't", "n’t")
         return {"source": source.framing(tagged=True), "target": target, "style": Styles(target)}
 
     @cached_property
@@ -67,7 +70,8 @@ class StyleTransfer(TextTask):
             ]
         if len(paths) > 1 or read_named(paths[0], {"target": self.columns["target"]}) is not None:
             return None
-        return read_named(paths[0], {name: self.columns[name] for name in ("source", "style")})
+        styled = read_named(paths[0], {name: self.columns[name] for name in ("source", "style")})
+        return styled or read_unpaired(paths, {name: self.columns[name] for name in ("source", "target")})
 
     def example(self, record: Record) -> Example:
         """`style` names the target's style, or that of the text itself where it has no target."""

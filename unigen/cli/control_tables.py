@@ -31,7 +31,7 @@ def read_controls(name: str, source: Columns, optional: Columns, *, always: bool
 
 
 def _sources_alone(name: str, source: Columns) -> Rows | None:
-    if suffix_of(name) in (".csv", ".tsv"):
+    if suffix_of(name) == ".tsv":  # without a header, its lines are the inputs
         lines = islice(_lines(name), HEADER_SEARCH_LINES) if Path(name).is_file() else ()
         if not any(Wanted(source).named(split_line(line, mark)) for line in lines for mark in "\t,;"):
             return None

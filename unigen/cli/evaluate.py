@@ -75,7 +75,8 @@ def evaluate(arguments: Sequence[str]) -> None:
     result = evaluation.evaluate(generator, rows)
     note(f"{len(rows)} rows, on {generator.engine.description}\n{result.samples(3)}")
     for metric in extras:
-        result.scores.update(metric([output.text for output in result.outputs], [result.references]))
+        texts = evaluation.scored_texts(generator.task, result.outputs)
+        result.scores.update(metric(texts, evaluation.reference_sets(rows, generator.task)))
     report(result.scores, config.format)
 
 

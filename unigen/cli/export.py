@@ -46,5 +46,10 @@ def export(arguments: Sequence[str]) -> None:
             generator = load_generator(draft, {"precision": precision})
             if generator.times_words:  # long recordings may need a stage of their own
                 generator.timed()
+            if generator.task.takes_budget:
+                for other in filter(
+                    None, (generator.decoder.for_budgets(), generator.decoder.for_sampling())
+                ):
+                    generator.engine.prepare(other)
         draft.replace(out)
     print(config.out)

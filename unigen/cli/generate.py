@@ -11,13 +11,14 @@ from typing import Any, Literal, TextIO
 from unigen.cli.arguments import parse_with_loading
 from unigen.cli.control_tables import split_terms
 from unigen.cli.destinations import destination
-from unigen.cli.inputs import read_inputs, recording_of, require_input, with_drafts
+from unigen.cli.inputs import Document, read_inputs, recording_of, require_input, with_drafts
 from unigen.cli.progress import report
 from unigen.cli.speaking import speaks, write_recordings
 from unigen.cli.subtitling import destinations, write_subtitles
 from unigen.config import Options
 from unigen.console import note
 from unigen.controls import require
+from unigen.data.files import is_table
 from unigen.errors import UserError
 from unigen.generator import Generator
 from unigen.loading import load_generator
@@ -71,6 +72,8 @@ def _open(config: GenerateConfig, loading: Options) -> tuple[Generator, Iterable
         raise UserError("timestamps=true needs format=jsonl, srt or vtt")
     if generator.sampling and generator.sampling.samples > 1 and config.format == "text":
         raise UserError("several samples for an input need format=jsonl")
+    if generator.task.keeps_layout and config.format == "text" and Path(config.input).is_dir():
+        raise UserError("a folder's documents keep their line breaks, so they need format=jsonl")
     inputs: Iterable[tuple[str, Any]] = read_inputs(config.input, generator)
     if config.draft:
         require(generator.decoder, ["draft"])
@@ -91,6 +94,7 @@ def _write_lines(
 
     typed, refused, held = config.input == "-" and sys.stdin.isatty(), 0, list[Part]()
     hears = generator.task.kinds().get("source") == "audio"
+    keeps_lines = generator.task.keeps_layout and not is_table(config.input)
     shares_screen = stream.isatty() and sys.stderr.isatty()
     for part in generator.parts(generator.requests(items()), terms=split_terms(config.terms), at_once=typed):
         origin, item = waiting.popleft() if part.last else waiting[0]
@@ -107,7 +111,8 @@ def _write_lines(
         for number, canvas in enumerate(part.output.trace, start=1):
             note(f"{origin} pass {number}: {canvas}")
         if not (part.seconds and shares_screen):  # where `report` has shown it
-            text = part.output.text.replace("\r", " ").replace("\n", " ")
+            text = part.output.text
+            text = text if keeps_lines else text.replace("\r", " ").replace("\n", " ")
             print(text, end="\n" * part.last, file=stream, flush=hears)
     return refused
 
@@ -121,5 +126,9 @@ def _row(output: Output, item: Any, *, timed: bool) -> Options:
     row |= {"words": words} if timed else {}
     row |= output.details
     extras = {name: getattr(output, name) for name in ("samples", "trace", "unfinished", "cut", "error")}
-    path = {"input": str(source)} if (source := recording_of(item)) else {}
+    path = (
+        {"input": str(source)}
+        if (source := item.path if isinstance(item, Document) else recording_of(item))
+        else {}
+    )
     return path | row | {key: value for key, value in extras.items() if value}

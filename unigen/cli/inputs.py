@@ -1,5 +1,6 @@
 """What `input=` names: lines of text, recordings, pictures, documents, or a table."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,7 @@ RECORDINGS = {
     ".caf",
     ".au",
 }
+_WRAPPED = re.compile(r".{40,120}[\w,;]\s*\Z")
 MEDIA = {"audio": ("recordings", RECORDINGS), "image": ("pictures", PICTURES)}
 
 
@@ -56,11 +58,37 @@ def _optional_columns(task: Task) -> Columns:
     )
 
 
-def _document(file: Path) -> str | UserError:
+class Document(str):
+    """A whole file's text."""
+
+    path: Path
+
+
+def _document(file: Path) -> Document | UserError:
     try:
-        return read_text(file)
+        document = Document(read_text(file))
+        document.path = file
+        return document
     except UserError as error:
         return error
+
+
+def _unwrapped(lines: Iterable[tuple[int, str | UserError]]) -> Iterator[tuple[int, str | UserError]]:
+    """A long line that stops in mid-sentence goes on in the next. They are one input, with its line break."""
+    held: list[str] = []
+    first = 0
+    for number, line in lines:
+        is_text = isinstance(line, str) and line.strip()
+        if is_text:
+            first = first if held else number
+            held.append(str(line))
+        if held and not (is_text and _WRAPPED.match(held[-1])):
+            yield first, "\n".join(held)
+            held = []
+        if not is_text:
+            yield number, line
+    if held:
+        yield first, "\n".join(held)
 
 
 def read_inputs(name: str, generator: Generator) -> Iterator[tuple[str, Any]]:
@@ -99,7 +127,8 @@ def read_inputs(name: str, generator: Generator) -> Iterator[tuple[str, Any]]:
     elif is_table(name) and is_media:
         yield from ((record.origin, record.media("source")) for record in read_records([name], columns))
     else:
-        for number, line in enumerate(scan_lines(name), start=1):
+        lines: Iterable[tuple[int, str | UserError]] = enumerate(scan_lines(name), start=1)
+        for number, line in _unwrapped(lines) if task.keeps_layout else lines:
             yield (
                 f"{display_name(name)}:{number}",
                 path.parent / line if is_media and isinstance(line, str) and line.strip() else line,

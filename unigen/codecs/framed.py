@@ -45,6 +45,8 @@ class FramingCodec(TokenCodec):
     """
 
     max_tokens: int
+    room = 2**31
+    """The most tokens that a model can read. Context ends there."""
     tagged = False
     context = 0
 
@@ -81,7 +83,7 @@ class FramingCodec(TokenCodec):
                 ids = [*self._unframed(value.tag), self.start, *ids]
             for earlier in value.context[: self.context]:
                 with suppress(RowTooLong):  # it is reported as a row of its own
-                    ids += [self.end, *self._unframed(earlier)]
+                    ids += [self.end, *self._unframed(earlier)][: max(0, self.room - len(ids))]
         return np.array(ids, np.int64)
 
     def tokens_at(self, text: str, offsets: Sequence[int]) -> tuple[list[int], NDArray[np.int64]]:

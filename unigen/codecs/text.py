@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,9 @@ MOST_LINES = 1_000_000  # a seeded sample of this many teaches the vocabulary as
 
 class TextCodec(FramingCodec):
     """Byte-pair subwords with no normalisation. An unseen character is spelt in bytes, never unknown."""
+
+    whole: Sequence[str] = ()
+    """Strings that are always a token of their own, in a vocabulary that is yet to be learnt."""
 
     def __init__(self, vocabulary_size: int, max_tokens: int) -> None:
         self.vocabulary_size = vocabulary_size
@@ -52,6 +55,7 @@ class TextCodec(FramingCodec):
                 max_sentence_length=2**16,
                 pad_id=3,
                 control_symbols=["<mask>", "<blank>"],  # control symbols are never matched in text
+                user_defined_symbols=list(self.whole),
                 num_threads=1,
                 minloglevel=2,
             )

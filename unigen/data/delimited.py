@@ -30,7 +30,7 @@ def read_delimited(path: str, wanted: Wanted, *, delimiters: str) -> list[Record
     name, lines = display_name(path), list(read_lines(path))
     if len(lines) == 1 and "\r" in lines[0]:
         raise UserError(f"{name}:1: lines end in a lone carriage return; save the file with LF or CRLF")
-    if header := _find_header(lines, wanted, name):
+    if header := _find_header(lines, wanted, name, delimiters[0]):
         start, delimiter = header
         rows = split_rows(lines, delimiter, name, start=start)
     elif wanted.by_name:
@@ -55,10 +55,12 @@ def read_delimited(path: str, wanted: Wanted, *, delimiters: str) -> list[Record
     ]
 
 
-def _find_header(lines: Sequence[str], wanted: Wanted, name: str) -> tuple[int, str] | None:
+def _find_header(lines: Sequence[str], wanted: Wanted, name: str, usual: str) -> tuple[int, str] | None:
     """The index and delimiter of the line that names every field."""
     for index, line in enumerate(lines[:HEADER_SEARCH_LINES]):
-        for delimiter in sorted(_DELIMITERS, key=line.count, reverse=True):
+        for delimiter in sorted(
+            _DELIMITERS, key=lambda mark: (line.count(mark), mark == usual), reverse=True
+        ):
             cells = split_line(line, delimiter)
             if len(wanted.named(cells)) == len(wanted):
                 _skip_title(lines[:index], delimiter, _filled(cells), name)

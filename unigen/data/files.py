@@ -16,6 +16,7 @@ from unigen.errors import UserError
 OPTIONAL = {"transcript", "style"}
 """Fields that any file may leave out."""
 
+ROW_NUMBERS = ("", "id", "idx", "index", "uid", "key", "doc_id", "row")
 _TABLE_SUFFIXES = {".tsv", ".csv", ".json", ".jsonl", ".ndjson", ".parquet"}
 _SPREADSHEET_SUFFIXES = {".xlsx", ".xls", ".ods", ".numbers"}
 
@@ -44,31 +45,27 @@ def read_named(path: str, columns: Columns) -> Sequence[Record] | None:
 
 
 def read_unpaired(paths: Sequence[str], columns: Columns) -> Sequence[Record] | None:
-    """Rows with only a source: lines of text with no tab, or a table with that one column."""
+    """Rows with only a source: lines of text with no tab, or a table with no other column but ids."""
     if len(paths) > 1 or Path(path := paths[0]).is_dir():
         return None
     if not is_table(path):
         lines = list(read_lines(path))
         rows = [Record({"source": own}, f"{path}:{n}") for n, own in enumerate(lines, 1) if own.strip()]
         return None if any("\t" in line.strip() for line in lines) else rows
-    try:
-        _read_table(path, Wanted(columns, by_name=True))
-    except MissingColumn:
-        return _lone_sources(path, columns)
-    return None
-
-
-def _lone_sources(path: str, columns: Columns) -> Sequence[Record] | None:
-    """A table with any further column may hold targets under a name that we do not know, so it is refused."""
-    if (sources := read_named(path, {"source": columns["source"]})) is None:
+    if (
+        read_named(path, columns) is not None
+        or (sources := read_named(path, {"source": columns["source"]})) is None
+    ):
         return None
     if all(isinstance(row.fields["source"], list) for row in sources):  # whole conversations
         return sources
     try:
-        _read_table(path, Wanted({"": ()}))  # by its place, which works only if it is the one column
-    except UserError:
-        return None
-    return sources
+        return _read_table(path, Wanted({"source": columns["source"]}, by_name=True, beside=ROW_NUMBERS))
+    except MissingColumn as error:  # it may hold the targets, or anything else
+        names = " or ".join(map(repr, ("target", *columns["target"])))
+        raise UserError(
+            f"{error}. Call the targets {names}, or name both with data.columns=[...]; or remove it"
+        ) from None
 
 
 def suffix_of(path: str) -> str:

@@ -22,6 +22,8 @@ class Wanted:
     """Further fields, which are read only where a header names them."""
     by_name: bool = False
     """Every field must be named by a header, and none is taken by its place."""
+    beside: Sequence[str] | None = None
+    """If given, the only other headers that the table may have."""
 
     def __post_init__(self) -> None:
         if self.chosen and len(self.chosen) != len(self.columns):
@@ -61,6 +63,9 @@ class Wanted:
         missing = [field for field in self.columns if field not in found]
         if missing and (self.chosen or self.by_name or len(header) != len(self)):
             raise self._missing(missing[0], header, origin)
+        for at, name in enumerate(header if self.beside is not None else ()):
+            if at not in found.values() and header_key(name) not in (self.beside or ()):
+                raise MissingColumn(f"{origin}: the column {name!r:.40} has no known meaning")
         spare = (position for position in range(len(header)) if position not in found.values())
         found = {field: found[field] if field in found else next(spare) for field in self.columns}
         further = Wanted(self.optional).named(header)

@@ -66,7 +66,7 @@ class Reranker(NamedTuple):
     def __call__(
         self,
         caller: Engine,
-        sources: Sequence[Row],
+        sources: Sequence[Row | str],
         own: Codec,
         owners: Sequence[int],
         outputs: Sequence[Any],
@@ -83,8 +83,10 @@ class Reranker(NamedTuple):
         return engine.to_numpy(self.forcing.score(engine, source, engine.array(np.array(owners)), target))
 
 
-def respell(row: Row, own: Codec, other: Codec) -> Row:
+def respell(row: Row | str, own: Codec, other: Codec) -> Row:
     """A source in another codec. A language tag keeps its marker, and context goes to a reader of it."""
+    if isinstance(row, str):  # the request's own text, which a pretrained vocabulary cannot give back
+        return other.encode(row)
     if not isinstance(own, TokenCodec) or not isinstance(other, TokenCodec):
         return other.encode(own.decode(row))
     markers = {own.start: other.start, own.end: other.end}
@@ -119,7 +121,10 @@ class Reranked(Decoder):
         found = self.proposer.propose(engine, batch, trace)
         own = engine.to_numpy(found.scores)
         count, slots = len(own) // len(batch), np.flatnonzero(own >= 0)
-        sources, candidates = _rows(engine, batch["source"]), _rows(engine, found.streams["target"])
+        texts_given = [request["source"] for request in batch.requests]
+        reads_text = texts_given and isinstance(self.codecs["source"], TokenCodec)
+        sources: Sequence[Row | str] = texts_given if reads_text else _rows(engine, batch["source"])
+        candidates = _rows(engine, found.streams["target"])
         outputs = [self.codecs["target"].decode(candidates[slot]) for slot in slots]
 
         distinct: dict[tuple[int, Any], int] = {}  # a row's candidates often repeat

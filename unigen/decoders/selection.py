@@ -46,7 +46,7 @@ class Frames:
     def added(self, frame: int, before: int, choice: int) -> str:
         """What a choice adds after the last frame's. Neighbours in the source keep the space between them."""
         text = self.texts[frame][choice]
-        if not text or (frame and text == self.texts[frame - 1][before]):
+        if not text or (frame and choice == before == OWN and text == self.texts[frame - 1][OWN]):
             return ""
         if frame and before in (COPY, FLIPPED) and choice != OWN:
             return " " * bool(self.words[frame].gap) + text

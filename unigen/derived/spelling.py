@@ -1,13 +1,25 @@
 """The likeliest known word for a misspelt one, by its edits and its neighbours."""
 
+import re
 from collections import defaultdict
 from functools import cached_property, lru_cache
 
 from unigen.ngrams.words import END, START, UNKNOWN, WordModel
 
-KNOWN, STRANGE, NEAR, FAR = range(4)  # a word is listed; like none that is; one edit from one; further
+# A word is listed; a listed one with a regular affix; like none that is; one edit from one; further.
+KNOWN, DERIVED, STRANGE, NEAR, FAR = range(5)
 SHORTEST, LONGEST = 3, 24
 EDIT_COST, VOWEL_COST, SPLIT_COST = 6.0, 4.0, 7.0  # in nats
+_AFFIXES = [
+    (re.compile(pattern), ending)
+    for pattern, ending in (
+        ("(?:s|ly|ness|ers?|ed|ing)$", ""),
+        ("(?:e[dr]|ers|ing)$", "e"),
+        ("ie[sdr]$", "y"),
+        (r"(.)\1(?:ed|ing)$", r"\1"),
+        ("^(?:un|re|non)", ""),
+    )
+]
 _VOWELS = str.maketrans("", "", "aeiouy")
 
 
@@ -50,11 +62,18 @@ class Speller:
         ]
 
     def _is_doubtful(self, word: str) -> bool:
-        return SHORTEST <= len(word) <= LONGEST and word.isalpha() and self.model.id_of(word) == UNKNOWN
+        is_plain = word.isalpha() and word[1:].islower()  # inner capitals are a name's or an acronym's
+        return SHORTEST <= len(word) <= LONGEST and is_plain and self.model.id_of(word) == UNKNOWN
+
+    def _is_derived(self, word: str) -> bool:
+        stems = (pattern.sub(ending, word) for pattern, ending in _AFFIXES)
+        return any(len(stem) >= SHORTEST and stem in self.model.ids for stem in stems)
 
     def hint(self, word: str) -> int:
         if not self._is_doubtful(word):
             return KNOWN
+        if self._is_derived(word.lower()):
+            return DERIVED
         fewest = min((edits for _, edits, _ in self.candidates(word.lower())), default=0)
         return (STRANGE, NEAR, FAR)[min(fewest, 2)]
 

@@ -30,6 +30,8 @@ class NastHead(TokenHead):
         self_weight: NonNegative = 0.5
         cycle_weight: NonNegative = 0.5
         style_weight: NonNegative = 1.5
+        realism_weight: NonNegative = 0.2
+        """Of not being taken as made up. The critic always wins that game, so more rewrites needlessly."""
         pretraining: Share = 0.4
         """The share of training that only reconstructs."""
         noise: Share = 0.25
@@ -58,14 +60,13 @@ class NastHead(TokenHead):
         return states, self.gate(states)[..., 0].float() - 2
 
     def _restoring(
-        self, vectors: Tensor, shown: Tensor, gold: Tensor, real: Tensor, styles: Tensor
-    ) -> Tensor:
-        """(batch,) the loss of writing `gold` from the vectors of the tokens `shown`."""
+        self, vectors: Tensor, wrong: Tensor, gold: Tensor, real: Tensor, styles: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """(batch, time) the losses of naming the `wrong` tokens' gold ones, and of the gate."""
         states, gates = self(vectors, real, styles)
-        wrong = real & (shown != gold)  # elsewhere the token must be kept, so the vocabulary is not asked
         named = log_softmax_at(states[wrong], self.output, gold[wrong][:, None])[:, 0]
-        deciding = F.logsigmoid(gates.where(wrong, -gates)) * real
-        return -(deciding + torch.zeros_like(deciding).masked_scatter(wrong, named.to(deciding))).sum(dim=1)
+        deciding = -F.logsigmoid(gates.where(wrong, -gates)) * real
+        return torch.zeros_like(deciding).masked_scatter(wrong, -named.to(deciding)), deciding
 
     def _transfer(self, gold: Tensor, real: Tensor, styles: Tensor, lesson: Lesson) -> tuple[Tensor, Tensor]:
         """Candidates (batch, time, 1 + CHOICES), and a straight-through Gumbel-softmax draw of one."""
@@ -91,7 +92,10 @@ class NastHead(TokenHead):
         draws, donors = (lesson.noise.uniform(gold.shape[1]) for _ in range(2))
         swapped = gold.gather(1, (donors * target.lengths[:, None]).long())
         shown = gold.where(draws >= config.noise, swapped).where(draws >= config.noise / 2, self.codec.mask)
-        total = config.self_weight * self._restoring(self.embedding(shown), shown, gold, real, own)
+        spoilt = real & (shown != gold)
+        naming, deciding = self._restoring(self.embedding(shown), spoilt, gold, real, own)
+        # Only a change of style may open the gate, or it would open for every word that looks out of place.
+        total = config.self_weight * (naming + deciding * ~spoilt).sum(dim=1)
         total = total + self.critic.lesson(gold, real, own)
         if lesson.progress < config.pretraining:
             return Loss(total.sum())
@@ -99,13 +103,18 @@ class NastHead(TokenHead):
         other = (own + 1 + (lesson.noise.uniform(1)[:, 0] * (count - 1)).long()) % count
         ids, shares = self._transfer(gold, real, other, lesson)
         written = ids.gather(2, shares.argmax(dim=2, keepdim=True))[..., 0]
-        cycle = self._restoring(
-            (self.embedding(ids) * shares[..., None]).sum(dim=2), written, gold, real, own
-        )
-        style = self.critic.verdict(ids, shares, real, other)
-        changes = ((written != gold) & real).sum(dim=1)
+        changed, mixed = real & (written != gold), (self.embedding(ids) * shares[..., None]).sum(dim=2)
+        cycle = torch.add(*self._restoring(mixed, changed, gold, real, own))
+        # A draw's embedding cannot tell how much the cycle lost, so each change is also charged that.
+        replacing = 1 - shares[..., 0]
+        cycle = (cycle + (replacing - replacing.detach()) * cycle.detach() * changed).sum(dim=1)
+        verdict = self.critic.verdict(ids, shares, real)
+        style = F.cross_entropy(verdict[:, :-1], other, reduction="none")
+        artifice = verdict.logsumexp(dim=1) - verdict[:, :-1].logsumexp(dim=1)
+        changes = changed.sum(dim=1)
         exposing = self.critic.lesson(written, real, torch.full_like(own, count)) * (changes > 0)
         total = total + config.cycle_weight * cycle + config.style_weight * style + exposing
+        total = total + config.realism_weight * artifice
         return Loss(
             total.sum(), figures={"changes": float(changes.float().mean()), "style": style.mean().item()}
         )

@@ -43,8 +43,7 @@ class SelectionHead(Head):
         return logits.log_softmax(dim=2)
 
     def learnable(self, frames: Tensor, batch: Batch) -> Tensor:
-        target = batch[self.config.stream]
-        fits: Tensor = ctc.frames_needed(target.values[..., 0], target.lengths) <= batch["words"].lengths
+        fits: Tensor = batch[self.config.stream].lengths <= batch["words"].lengths
         return fits
 
     def loss(self, memory: Memory, batch: Batch, lesson: Lesson) -> Loss:
@@ -57,5 +56,8 @@ class SelectionHead(Head):
             for column, kind in ((1, COPY), (2, FLIPPED))
         ]
         emitted = torch.cat([scores[..., BLANK, None], torch.stack(ways).logsumexp(dim=0)], dim=2)
-        sums = ctc.log_sum(emitted, words.lengths, prints, target.lengths * aligns)
+        distinct = torch.arange(prints.shape[1], device=prints.device).expand_as(
+            prints
+        )  # equal words need no blank
+        sums = ctc.log_sum(emitted, words.lengths, distinct, target.lengths * aligns)
         return Loss(-sums[aligns].sum(), unaligned=int((~aligns).sum()))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from unigen.config import NonNegative
 from unigen.derived.base import Derived
@@ -59,7 +60,9 @@ class StyledHead(MaskedHead):
                 *omit_or_repeat(target.values, target.lengths, lesson.noise.uniform(2)), condition
             )[0]
             best, ids = scores.topk(CHOICES)
-            judged = self.critic.verdict(ids, best.softmax(dim=2), exercise.real, styles)
+            judged = F.cross_entropy(
+                self.critic.verdict(ids, best.softmax(dim=2), exercise.real), styles, reduction="none"
+            )
             total = total + config.contrastive_weight * (config.margin - true + false).relu() * (
                 target.lengths > 0
             )

@@ -26,8 +26,8 @@ class Critic(nn.Module):
         """(batch,) its own loss on sentences (batch, time)."""
         return F.cross_entropy(self(ids[..., None], real[..., None].float(), real), classes, reduction="none")
 
-    def verdict(self, ids: Tensor, shares: Tensor, real: Tensor, classes: Tensor) -> Tensor:
-        """(batch,) a generator's loss for not being taken as `classes`. It moves none of these weights."""
+    def verdict(self, ids: Tensor, shares: Tensor, real: Tensor) -> Tensor:
+        """Logits whose gradient teaches a generator, and moves none of these weights."""
         fixed = {name: weight.detach() for name, weight in self.named_parameters()}
-        logits = torch.func.functional_call(self, fixed, (ids, shares, real))
-        return F.cross_entropy(logits, classes, reduction="none")
+        logits: Tensor = torch.func.functional_call(self, fixed, (ids, shares, real))
+        return logits

@@ -1,6 +1,7 @@
 """One training run from its plan to a checkpoint, after any run that it builds on."""
 
 import os
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -135,6 +136,9 @@ class Run:
         options = merge(plan.options, {"model": {"heads": model.fitted_heads()}})
         plan.task.assets = folder / ASSETS
         if not begun:
+            start = Checkpoint(self.start) if self.start else None
+            if start and type(start.task) is type(plan.task) and (start.folder / ASSETS).exists():
+                shutil.copytree(start.folder / ASSETS, folder / ASSETS, dirs_exist_ok=True)
             plan.task.fit(examples, folder / ASSETS)
         checkpoint = Checkpoint(folder) if begun else Checkpoint.create(folder, options, codecs)
         validate = Validator(plan.task, create_decoder(config.decoder, plan.model.heads, codecs), valid)

@@ -8,7 +8,7 @@ from unigen.confidence import fit_curve
 from unigen.decoder import Decoder
 from unigen.engines.eager import EagerEngine
 from unigen.engines.rehearsal import input_ranges, stage_inputs
-from unigen.evaluation import Evaluation, Row, evaluate
+from unigen.evaluation import Evaluation, Row, evaluate, scored_texts
 from unigen.generator import Generator
 from unigen.model import Model
 from unigen.task import Task
@@ -29,7 +29,10 @@ class Validator:
         with input_ranges(model) as rehearsed:  # for layers that this validation set never reached
             stage_inputs(model, self.decoder, self.task.inputs)
         model.train(was_training)
-        scores, texts = zip(*((output.confidence, output.text) for output in result.outputs), strict=True)
+        scores, texts = (
+            [output.confidence for output in result.outputs],
+            scored_texts(self.task, result.outputs),
+        )
         curve = [] if self.task.speaks else fit_curve(scores, texts, result.references)
         findings = Findings(
             step=step, averaged=averaged, scores=result.scores, ranges=rehearsed | ranges, confidence=curve
