@@ -3,4 +3,4 @@ task: {name: summarization, speakers: true}
 data: samsum
 model: {name: cmlm, width: 128, feed_forward: 384, encoder_layers: 2}
 decoder: {name: mask_predict, iterations: 6, lengths: 1}
-train: {max_steps: 4000, batch_tokens: 2500, validations: 2}
+train: {max_steps: 3000, batch_tokens: 2500, validations: 2}

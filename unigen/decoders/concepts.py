@@ -6,18 +6,22 @@ from typing import TYPE_CHECKING, Annotated
 from msgspec import Meta
 
 from unigen.codecs.constraints import CONSTRAINTS, TERM_START
+from unigen.config import Natural
 from unigen.decoder import Decoder
 from unigen.decoders.context import pack
 from unigen.decoders.edit_canvas import EditCanvas
-from unigen.decoders.insertion import Insertion, name, slots
+from unigen.decoders.editing import source_of
+from unigen.decoders.insertion import Insertion, name
 from unigen.decoders.sampling import draw_tokens, noise_for
 from unigen.engine import Engine
-from unigen.streams import Batch, Stream
+from unigen.streams import Array, Batch, Stream
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from unigen.model import Model
+
+NEAR = 1.0  # in logits
 
 
 def start(
@@ -39,6 +43,18 @@ def start(
     return torch.stack(concepts, dim=1), counts, head.limits(memory), expected, *pack(context)
 
 
+def slots(
+    model: Model, tokens: Tensor, lengths: Tensor, penalty: Tensor, shortest: Tensor, *source: Tensor
+) -> tuple[Tensor, ...]:
+    """A canvas that is still too short also opens the gaps that come nearest to it."""
+    from unigen.models.editing import real_gaps
+
+    openings, states = model.heads["insertion"].slots(tokens, lengths, source_of(source))
+    openings = (openings + penalty[:, None]).where(real_gaps(lengths, tokens.shape[1]), -1e9)
+    nearest = (openings.amax(dim=1) - NEAR).clamp(max=0).where(lengths - 2 < shortest, 0.0)
+    return (openings > nearest[:, None]).long(), states
+
+
 class PlannedInsertion(Insertion):
     """Choose a few content words one by one, and insert the rest around them. Terms take the plan's place."""
 
@@ -46,6 +62,8 @@ class PlannedInsertion(Insertion):
     class Config(Insertion.Config):
         eagerness: Annotated[float, Meta(ge=-100, le=100)] = 0.0
         """Added to the logit of planning one more word."""
+        shortest: Natural = 0
+        """Keep inserting until a reply has this many tokens. The likeliest are shorter than real ones."""
 
     needs = ("concepts", "insertion")
     stages = (start, slots, name)
@@ -53,6 +71,11 @@ class PlannedInsertion(Insertion):
     def for_sampling(self) -> Decoder:
         """The plan is drawn, and the rest follows from it."""
         return self
+
+    def choose(self, canvas: EditCanvas, penalty: Array) -> tuple[Array, Array]:
+        engine, shortest = canvas.engine, canvas.engine.full(penalty.shape, int(self.config.shortest))
+        counts, states = engine.run(slots, canvas.tokens, canvas.lengths, penalty, shortest, *canvas.context)
+        return counts, states
 
     def begin(self, engine: Engine, batch: Batch, constraints: Stream | None) -> EditCanvas:
         xp, source, most = engine.xp, batch["source"], self.heads["concepts"]["most"]

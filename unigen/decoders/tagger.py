@@ -82,14 +82,16 @@ class EditTagger(WordLevel):
 
     def _edit(self, draft: Draft, tags: list[int], probabilities: list[float], errors: list[float]) -> bool:
         """Apply one round, and return whether the draft needs another."""
-        size, names = len(draft.words) + 1, self.codec.names
+        size = len(draft.words) + 1
         if not draft.passes:
             draft.score = math.exp(sum(map(math.log, probabilities[:size])) / size)
         draft.passes += 1
         draft.seen.add(draft.text)
         if max(errors[:size]) < self.config.least_error or set(tags[:size]) == {KEPT}:
             return False
-        words = apply_tags(draft.words, [names[own] for own in tags[:size]], self.codec.speller.correct)
+        words = apply_tags(
+            draft.words, self.codec.named(draft.words, tags[:size]), self.codec.speller.correct
+        )
         if not words or join_words(words) + draft.ending in draft.seen:  # tags can undo each other for ever
             return False
         tagged = zip([draft.words[0], *draft.words], tags, probabilities, strict=False)

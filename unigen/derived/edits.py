@@ -12,7 +12,7 @@ from unigen.codecs.pretrained import PretrainedText
 from unigen.console import note
 from unigen.derived.base import Derived
 from unigen.derived.spelling import FAR, Speller
-from unigen.derived.tagging import CASES, DELETE, KEEP, MERGE, SPELL, apply_tags, gold_tags
+from unigen.derived.tagging import CASES, DELETE, KEEP, MERGE, SPELL, SUFFIX, apply_tags, gold_tags, rewritten
 from unigen.ngrams.words import WordModel
 from unigen.streams import Example
 from unigen.text.words import Word, split_words, word_texts
@@ -69,6 +69,17 @@ class EditTags(Derived):
     def load(self, folder: Path) -> None:
         super().load(folder)
         self.speller = Speller(WordModel.load(folder / LEXICON))
+
+    def named(self, words: Sequence[Word], ids: Sequence[int]) -> list[str]:
+        """A model's tags, less any change of ending that would make up a word."""
+        tags, texts = [self.names[own] for own in ids], [word.text for word in words]
+        for place, tag in enumerate(tags[1:]):
+            if (
+                tag.startswith(SUFFIX)
+                and rewritten(tag, texts, place, self.speller.correct).lower() not in self.speller.model.ids
+            ):
+                tags[1 + place] = KEEP
+        return tags
 
     def hints(self, words: Sequence[Word]) -> list[int]:
         return [START_HINT, *(self.speller.hint(word.text) for word in words)]

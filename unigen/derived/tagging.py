@@ -21,7 +21,7 @@ def _cased_like(model: str, word: str) -> str:
     return word[:1].upper() + word[1:] if model[:1].isupper() and model != "I" else word
 
 
-def _rewritten(tag: str, texts: Sequence[str], place: int, correct: Correct) -> str:
+def rewritten(tag: str, texts: Sequence[str], place: int, correct: Correct) -> str:
     word = texts[place]
     if tag in CASES:
         return CASES[tag](word)
@@ -63,7 +63,7 @@ def apply_tags(words: Sequence[Word], tags: Sequence[str], correct: Correct) -> 
         deleted, joins = word if tag == DELETE else None, tag.startswith(APPEND)
         if deleted:
             continue
-        if (text := _rewritten(tag, texts, place, correct)) == word.text:
+        if (text := rewritten(tag, texts, place, correct)) == word.text:
             edited.append(word)
         else:
             retyped = before and closes(text) != closes(word.text)
@@ -121,7 +121,7 @@ def _ways(texts: Sequence[str], place: int, wanted: str, correct: Correct) -> It
     suffixes = [f"{SUFFIX}{old}>{new}" for old, new in ends if old in ENDINGS and new in ENDINGS]
     replacements = (REPLACE + wanted[:1].lower() + wanted[1:], REPLACE + wanted)
     ways = (*CASES, SPELL, *suffixes, *replacements)
-    return (tag for tag in ways if _rewritten(tag, texts, place, correct) == wanted)
+    return (tag for tag in ways if rewritten(tag, texts, place, correct) == wanted)
 
 
 def gold_tags(
@@ -139,7 +139,7 @@ def gold_tags(
         if len(old) == 2 and len(new) == 1 and old[0] + old[1] == new[0]:
             tags[first + 1] = MERGE
             continue
-        if len(old) == 1 and len(new) == 2 and _rewritten(SPELL, source, first, correct) == " ".join(new):
+        if len(old) == 1 and len(new) == 2 and rewritten(SPELL, source, first, correct) == " ".join(new):
             tags[first + 1] = SPELL
             continue
         tags[first + 1 : first + 1 + len(old)] = [DELETE] * len(old)
