@@ -26,6 +26,11 @@ QUICK_ON_OTHER_TASKS = {
     "asr": QUICK_ON_SPEECH,
 }
 
+
+class TestQuickChecksCopying(conformance.QuickChecks):
+    task, model, options = "summarization", "cmlm", {"model.heads.masked.name": "copying"}
+
+
 for task in plugins.names("task"):
     for model in fitting_models(plugins.create("task", {"name": task})):
         for checks, always in (

@@ -21,15 +21,18 @@ def restyle(
     model: Model, tokens: Tensor, lengths: Tensor, styles: Tensor, boldness: Tensor
 ) -> tuple[Tensor, ...]:
     """Each position's token, and its log-probability."""
+    from torch.nn.functional import pad
+
     from unigen.nn.layers import within
     from unigen.nn.vocabulary import FORBIDDEN, best_tokens
 
-    head = model.heads["nast"]
-    states, gates = head(head.embedding(tokens), within(lengths, tokens.shape[1]), styles)
-    others, probabilities = best_tokens(
-        head.output(states).scatter(2, tokens[..., None], FORBIDDEN), exact=False
-    )
-    replaced = gates + boldness[:, None] > 0
+    head, real = model.heads["nast"], within(lengths, tokens.shape[1])
+    states, gates = head(head.embedding(tokens), real, styles)
+    logits = head.output(states).scatter(2, tokens[..., None], FORBIDDEN) + FORBIDDEN * head.continues
+    others, probabilities = best_tokens(logits, exact=False)
+    continues = pad(head.continues[tokens] * real, (0, 1))
+    is_word = continues[:, :-1] + continues[:, 1:] == 0  # to replace a part of one would make a word up
+    replaced = (gates + boldness[:, None] > 0) & is_word
     return others.where(replaced, tokens), (gates.sigmoid() * probabilities).where(
         replaced, (-gates).sigmoid()
     ).log()

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from unigen.codecs.constraints import GLUED, joints
 from unigen.config import NonNegative, Share
 from unigen.derived.base import Derived
 from unigen.losses.log_softmax import log_softmax_at
@@ -47,6 +48,15 @@ class NastHead(TokenHead):
         assert isinstance(styles, Derived)
         self.styles = nn.Embedding(len(styles.names), parts.size.width)
         self.layers = Transformer(parts.size, parts.layers)
+        whole = [own.encode() for own in getattr(self.codec, "whole", ())]
+        is_glued = torch.from_numpy(joints(self.codec) == GLUED)
+        is_part = is_glued & torch.tensor(
+            [self.codec.spelling(own) not in whole for own in range(self.codec.size)]
+        )
+        self.continues = nn.Buffer(
+            F.pad(is_part, (0, len(self.embedding.weight) - len(is_part))).long(), persistent=False
+        )
+        """(vocabulary,) 1 for the tokens that are the rest of a word."""
         self.gate = zeroed(nn.Linear(parts.size.width, 1))
         self.critic = Critic(
             self.embedding.num_embeddings, len(styles.names) + 1
