@@ -75,7 +75,7 @@ def test_keeping_every_word_changes_nothing(text):
 @given(st.text("ab ,.\t\n", max_size=20), st.text("ab ,.", max_size=12))
 def test_edits_rebuild_the_output_and_touch_nothing_else(text, written):
     pieces = [Piece({"target": written}, 0.5) for _ in TASK.split({"source": text})]
-    output, details = TASK.join({"source": text}, pieces)
+    output, details, _ = TASK.join({"source": text}, pieces)
     rebuilt = text
     for edit in reversed(details["edits"]):
         assert text[edit["start"] : edit["end"]] == edit["original"]
@@ -91,7 +91,7 @@ def test_a_paragraph_keeps_its_spacing_whatever_the_model_writes():
         Piece({"target": "He goes home.", "marks": [(0, 0.9), (4, 0.7)]}, 0.5),
         Piece({"target": "It is fine."}, 0.5),
     ]
-    output, details = TASK.join({"source": text}, pieces)
+    output, details, _ = TASK.join({"source": text}, pieces)
     assert output == "  He  goes\thome.\r\n\r\nIt is   fine. "
     assert [tuple(edit.values()) for edit in details["edits"]] == [
         (2, 4, "he", "He", 0.9),

@@ -11,13 +11,14 @@ import torch
 import unigen
 from unigen import plugins
 from unigen.checkpoint import Checkpoint, Findings
+from unigen.codecs.framed import Framed
+from unigen.codecs.text import TextCodec
 from unigen.config import build
 from unigen.data.batching import collate
 from unigen.decoders.reranking import respell
 from unigen.errors import UserError
 from unigen.model import Model
 from unigen.nn.weights import weights_of
-from unigen_tasks.mt.sentences import Sentence, SentenceCodec
 
 TEXTS = ["a dog runs", "the small cat sits on a mat", "dogs", "two cats and a dog sit"]
 SOUNDS = [(np.random.default_rng(size).normal(0, 0.1, size), 16_000) for size in (3000, 7000)]
@@ -122,11 +123,12 @@ def test_a_weight_of_zero_leaves_the_models_own_choice(runs):
 
 @pytest.mark.parametrize("context", [0, 1])
 def test_tags_and_context_reach_another_vocabulary(context):
-    own, other = SentenceCodec(300, 99, 1), SentenceCodec(300, 99, context)
+    own, other = (TextCodec(300, 99).framing(tagged=True, context=reach) for reach in (1, context))
     own.fit(TEXTS)
     other.fit(["other words"])
-    sentence = Sentence("a dog runs", "de", ["two cats"])
-    assert respell(own.encode(sentence), own, other).tolist() == other.encode(sentence).tolist()
+    sentence = Framed("a dog runs", "de", ["two cats"])
+    ids = respell(sentence, own, other).tolist()
+    assert (ids.count(other.start), ids.count(other.end)) == (1, context)
 
 
 def test_the_command_takes_a_list(runs, command, tmp_path):

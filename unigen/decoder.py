@@ -8,7 +8,7 @@ A decoder's module must not import PyTorch at the top; a stage may import it in 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -17,8 +17,8 @@ from unigen.config import Options
 from unigen.engine import Engine, Stage
 from unigen.streams import Array, Batch, Hypotheses, Stream
 
-type Trace = Callable[[Array, Stream | Sequence[str]], None]
-"""Called after each pass with the batch rows that took part, and their canvas or its texts."""
+type Trace = Callable[[Array, Stream], None]
+"""Called after each pass with the batch rows that took part, and their canvas: tokens, or a list of texts."""
 
 
 class Decoder(ABC):

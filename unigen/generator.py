@@ -286,9 +286,9 @@ class Generator:
     def _search(self, engine: Engine, decoder: Decoder, rows: Sequence[_Row]) -> list[Output]:
         traces: list[list[str]] = [[] for _ in rows]
 
-        def record(active: Array, canvas: Stream | Sequence[str]) -> None:
-            if not isinstance(canvas, Stream):
-                for row, text in zip(active, canvas, strict=True):
+        def record(active: Array, canvas: Stream) -> None:
+            if canvas.kind == "text":
+                for row, text in zip(active, canvas.values, strict=True):
                     traces[row].append(text)
                 return
             canvas, codec = canvas.map(engine.to_numpy), self.codecs["target"].tokens()

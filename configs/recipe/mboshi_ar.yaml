@@ -4,4 +4,4 @@ data: mboshi
 init: recipe:mboshi_start
 model: {name: ar, heads: {transcript: {weight: 0.5}}}
 decoder: beam
-train: {max_steps: 1750, warmup_steps: 30, decay: 0.8, validations: 1}
+train: {max_steps: 4000, warmup_steps: 30, decay: 0.8, validations: 2}

@@ -6,4 +6,4 @@ model:
   heads: {transcript: {weight: 1.0}}
   # The corpus has the same three voices throughout.
   augmentation: {time_stretch: 0.1, frequency_stretch: 0.0, frequency_masks: 1, time_masks_per_second: 1.0}
-train: {max_steps: 2800, decay: 0.1, validations: 1}
+train: {max_steps: 12000, decay: 0.1, validations: 2}

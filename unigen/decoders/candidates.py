@@ -106,8 +106,8 @@ def penalised(engine: Engine, means: Array, lengths: Array, count: int, length_p
 def trace_first(trace: Trace | None, count: int) -> Trace | None:
     """A trace over candidates that shows each row's first."""
 
-    def shown(rows: Array, canvas: Stream | Sequence[str]) -> None:
-        assert trace is not None and isinstance(canvas, Stream)
+    def shown(rows: Array, canvas: Stream) -> None:
+        assert trace is not None
         is_first = rows % count == 0
         trace(rows[is_first] // count, canvas.map(lambda array: array[is_first]))
 

@@ -72,8 +72,8 @@ def name(model: Model, states: Tensor, places: Tensor) -> tuple[Tensor, ...]:
 class Insertion(Inserter):
     """Insert a token into every gap that lacks one, and read the whole canvas again, until none does."""
 
-    needs = ("insertion",)
-    stages = (start, slots, name)
+    needs: ClassVar[tuple[str, ...]] = ("insertion",)
+    stages: ClassVar[tuple[Stage, ...]] = (start, slots, name)
     first_stage, naming_stage = start, name
 
     def choose(self, canvas: EditCanvas, penalty: Array) -> tuple[Array, Array]:

@@ -107,9 +107,8 @@ class SlotRefine(WordLevel):
             return tags
         edges = self._steps + scores[:, None]
         edges[0, 1:] = -np.inf
-        return engine.to_numpy(best_path(engine, engine.array(edges[None]), engine.full((1,), len(tags)))[0])[
-            0
-        ]
+        path = best_path(engine, engine.array(edges[None]), engine.full((1,), len(tags)))[0]
+        return engine.to_numpy(path[0])
 
     def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
         words, arrays = self.read(engine, batch)

@@ -84,19 +84,8 @@ class Reranker(NamedTuple):
 
 
 def respell(row: Row | str, own: Codec, other: Codec) -> Row:
-    """A source in another codec. A language tag keeps its marker, and context goes to a reader of it."""
-    if isinstance(row, str):  # the request's own text, which a pretrained vocabulary cannot give back
-        return other.encode(row)
-    if not isinstance(own, TokenCodec) or not isinstance(other, TokenCodec):
-        return other.encode(own.decode(row))
-    markers = {own.start: other.start, own.end: other.end}
-    first, *others = np.split(row, [at for at, token in enumerate(row.tolist()) if token in markers])
-    parts = [other.encode(own.decode(first))]
-    for part in others:
-        if part[0] == own.end and not other.has_context:
-            break
-        parts += [np.array([markers[int(part[0])]]), other.encode(own.decode(part[1:]))]
-    return np.concatenate(parts)
+    """A source in another codec. Text is the request's own, with its tag and context."""
+    return other.encode(row if isinstance(row, str) else own.decode(row))
 
 
 def _rows(engine: Engine, stream: Stream) -> list[Row]:

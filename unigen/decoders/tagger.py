@@ -13,7 +13,7 @@ from unigen.decoders.word_level import WordLevel, padded, spelt
 from unigen.derived.edits import KEPT, ROUNDS
 from unigen.derived.tagging import apply_tags
 from unigen.engine import Engine
-from unigen.streams import Array, Batch, Hypotheses
+from unigen.streams import Array, Batch, Hypotheses, Stream
 from unigen.text.words import Word, join_words, split_words
 
 if TYPE_CHECKING:
@@ -111,7 +111,7 @@ class EditTagger(WordLevel):
                 if self._edit(draft, *own)
             ]
             if trace:
-                trace(list(active), [draft.text for draft in active.values()])
+                trace(list(active), Stream("text", [draft.text for draft in active.values()], None))
             if not (active := {row: drafts[row] for row in going}):
                 break
         written = [{"target": draft.text, "marks": draft.marks} for draft in drafts]

@@ -8,7 +8,7 @@ import numpy as np
 from unigen.codecs.framed import FramingCodec
 from unigen.decoder import Decoder, Trace
 from unigen.engine import Engine
-from unigen.streams import Array, Batch, Hypotheses
+from unigen.streams import Array, Batch, Hypotheses, Stream
 from unigen.text.words import Word, split_words
 
 
@@ -29,7 +29,7 @@ def spelt(
     trace: Trace | None,
 ) -> Hypotheses:
     if trace:
-        trace(range(len(rows)), [row["target"] for row in rows])
+        trace(range(len(rows)), Stream("text", [row["target"] for row in rows], None))
     return Hypotheses(
         {}, engine.array(np.array(scores, np.float32)), engine.array(np.array(passes)), written=rows
     )

@@ -73,7 +73,7 @@ class ConceptsHead(Guide):
             len(own) >= SHORTEST and own[:1] == b" " and own[1:].decode(errors="replace").isalpha()
             for own in spellings
         ]
-        fits = (
+        fits: Tensor = (
             torch.tensor(is_word)
             & (whole >= WHOLE * uses)
             & (rows <= self.config.common * sum(map(len, batches)))
