@@ -1,6 +1,6 @@
 """The text recipes beside a trivial baseline and greedy `ar`: scores, and latency on a quiet machine.
 
-python -m benchmarks.text root=DATA runs=DIR [only=[RECIPE,...]] [split=valid]
+python -m benchmarks.text root=DATA runs=DIR [only=[RECIPE,...]] [split=valid] [ar=false]
 
 A recipe's run is `DIR/RECIPE`, and its baseline's is `DIR/RECIPE-ar`. One that is missing is trained first,
 on one thread, and `ar` for as many minutes as the recipe took.
@@ -45,6 +45,8 @@ class Config:
     runs: str
     only: tuple[str, ...] = ()
     split: Literal["test", "valid"] = "test"
+    ar: bool = True
+    """False leaves that baseline out."""
     timed: Count = 300
     """How many inputs to time, from across the split."""
 
@@ -121,7 +123,7 @@ def minutes(folder: Path) -> float:
 
 def report(recipe: str, config: Config) -> None:
     folders = {recipe: Path(config.runs, recipe)}
-    folders |= {} if recipe in UNPAIRED else {"ar": Path(config.runs, f"{recipe}-ar")}
+    folders |= {} if recipe in UNPAIRED or not config.ar else {"ar": Path(config.runs, f"{recipe}-ar")}
     options = [f"recipe={recipe}", f"data.root={config.root}", "threads=1"]
     if not folders[recipe].exists():
         train(parse([*options, f"out={folders[recipe]}"]))

@@ -330,3 +330,22 @@ def test_one_model_learns_two_tasks_in_their_shares(train, tmp_path, capsys):
     assert "parse" in generator.generate(["order soup"], task="semantic_parsing")[0].details
     with pytest.raises(UserError, match="which task"):
         generator.generate(["order soup"])
+
+
+def test_each_task_of_a_mixture_takes_its_own_files(tmp_path, command):
+    parts = (f"data.of.gec.train={tmp_path / 'clean.txt'}", "data.of.summarization=demo_summarization")
+    status, printed, _ = command(
+        "train", "task=multi", "task.tasks=[gec,summarization]", *parts, "dry_run=true"
+    )
+    assert (status, "name: mixture" in printed, "clean.txt" in printed) == (0, True, True)
+
+
+def test_a_table_can_be_the_reference(tmp_path, command):
+    (tmp_path / "ref.jsonl").write_text(
+        '{"context": "In Paris.", "question": "Where?", "answers": ["x", "Paris"]}'
+    )
+    (tmp_path / "out").write_text("the Paris\n")
+    printed = command(
+        "score", "task=qa", f"hyp={tmp_path / 'out'}", f"ref={tmp_path / 'ref.jsonl'}", "format=json"
+    )[1]
+    assert json.loads(printed)["exact_match"] == 100

@@ -10,6 +10,7 @@ from unigen.checkpoint import Checkpoint
 from unigen.cli.arguments import Format, parse, parse_with_loading, report
 from unigen.config import Count, Natural, Options, build
 from unigen.console import note
+from unigen.data.files import is_table
 from unigen.data.lines import display_name, read_aligned
 from unigen.data.splits import inherited_reading, redirected
 from unigen.errors import UserError
@@ -116,7 +117,10 @@ def _read_texts(
 ) -> tuple[Sequence[Sequence[str]], Sequence[Sequence[str]], Sequence[Any] | None]:
     """Outputs, references and sources. A format of the task's own, such as M2, holds both of the last."""
     records = task.read(refs) if len(refs) == 1 and not source and Path(refs[0]).is_file() else None
-    own = evaluation.rows_of(records, task) if records and "target" in records[0].fields else []
+    is_scorable = bool(records and "target" in records[0].fields)
+    if len(refs) == 1 and not source and task.request_columns is not None and is_table(refs[0]):
+        records, is_scorable = task.splits({"test": refs}).read("test"), True
+    own = evaluation.rows_of(records, task) if records and is_scorable else []
     lines = read_aligned(hyps if own else [*hyps, *refs, *([source] if source else [])])
     if not lines:
         raise UserError(f"{hyps[0]} is empty")

@@ -102,6 +102,7 @@ def read_inputs(name: str, generator: Generator) -> Iterator[tuple[str, Any]]:
         yield from read_utterances(path).values()
     elif path.is_dir():
         files = sorted(file for file in path.rglob("*") if file.suffix.lower() in suffixes and file.is_file())
+        files = [file for file in files if not file.name.startswith("._")]  # macOS's notes on other files
         if not files:
             raise UserError(f"{name} holds no {noun}")
         yield from ((str(file), file if is_media else _document(file)) for file in files)

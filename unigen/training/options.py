@@ -131,7 +131,7 @@ def resolve(user: Options, start: Options) -> Options:
     if not task:
         raise UserError(f"choose a task=, one of: {', '.join(plugins.names('task'))}")
     plugins.find("task", task)
-    if not corpus and "train" not in chosen.get("data", {}) and (given := chosen.get("data")):
+    if not corpus and not {"train", "of"} & chosen.get("data", {}).keys() and (given := chosen.get("data")):
         raise UserError(f"data.{next(iter(given))} needs a corpus (data=NAME) or files (data.train=FILE)")
 
     layers = [merge(_optional("task", task), {"task": {"name": task}})]
