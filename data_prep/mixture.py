@@ -1,13 +1,29 @@
 """The data of several tasks, for one model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from unigen import plugins
 from unigen.config import read_yaml
+from unigen.console import note
 from unigen.data.corpus import Corpus, Split
 from unigen.data.records import Record
 from unigen.errors import UserError
+
+HELD_OUT_EVERY = 20
+
+
+def _held_out(records: Sequence[Record], task: str, split: Split) -> list[Record]:
+    """A task's part of a split, where it has no validation set. No source is on both sides."""
+    sources = [repr(record.fields["source"]) for record in records]
+    held = set(list(dict.fromkeys(sources))[::HELD_OUT_EVERY])
+    chosen = [
+        own for own, source in zip(records, sources, strict=True) if (source in held) == (split == "valid")
+    ]
+    if split == "valid":
+        note(f"{task} has no validation set, so {len(chosen)} of its {len(records)} rows are held out.")
+    return chosen
 
 
 class Mixture(Corpus):
@@ -34,7 +50,8 @@ class Mixture(Corpus):
                 else own or read_yaml(plugins.presets("task")[name])["data"]
             )
             root = {"root": str(self.root)} if "name" in options else {}
-            parts[name] = plugins.create("task", {"name": name}).splits(root | options).read(split) or []
-        if split == "valid" and not all(parts.values()) and any(parts.values()):
-            raise UserError("give validation data for every task, or for none")
+            splits = plugins.create("task", {"name": name}).splits(root | options)
+            parts[name] = splits.read(split) or []
+            if split != "test" and not (parts[name] if split == "valid" else splits.read("valid")):
+                parts[name] = _held_out(parts[name] or splits.read("train") or [], name, split)
         return [record.with_fields(task=name) for name, records in parts.items() for record in records]

@@ -338,6 +338,10 @@ def test_each_task_of_a_mixture_takes_its_own_files(tmp_path, command):
         "train", "task=multi", "task.tasks=[gec,summarization]", *parts, "dry_run=true"
     )
     assert (status, "name: mixture" in printed, "clean.txt" in printed) == (0, True, True)
+    (tmp_path / "clean.txt").write_text("".join(f"Line {number}.\n" for number in range(40)))
+    data = {"gec": {"train": str(tmp_path / "clean.txt")}, "summarization": "demo_summarization"}
+    splits = task_of("multi", tasks=list(data)).splits({"name": "mixture", "of": data})
+    assert [len(splits.read(split)) for split in ("train", "valid")] == [3000 + 38, 200 + 2]
 
 
 def test_a_table_can_be_the_reference(tmp_path, command):
