@@ -45,17 +45,19 @@ def read_named(path: str, columns: Columns) -> Sequence[Record] | None:
 
 
 def read_unpaired(paths: Sequence[str], columns: Columns) -> Sequence[Record] | None:
-    """Rows with only a source: lines of text with no tab, or a table with no other column but ids."""
+    """Rows with only a source: lines of text with no tab, or a table with no other column but ids.
+
+    A table whose header names every column is returned whole, so that it is not read again.
+    """
     if len(paths) > 1 or Path(path := paths[0]).is_dir():
         return None
     if not is_table(path):
         lines = list(read_lines(path))
         rows = [Record({"source": own}, f"{path}:{n}") for n, own in enumerate(lines, 1) if own.strip()]
         return None if any("\t" in line.strip() for line in lines) else rows
-    if (
-        read_named(path, columns) is not None
-        or (sources := read_named(path, {"source": columns["source"]})) is None
-    ):
+    if (pairs := read_named(path, columns)) is not None:
+        return pairs
+    if (sources := read_named(path, {"source": columns["source"]})) is None:
         return None
     if all(isinstance(row.fields["source"], list) for row in sources):  # whole conversations
         return sources

@@ -5,7 +5,7 @@ A sentence has one tag for its start, which can only append, and one for each wo
 
 from collections.abc import Callable, Container, Iterator, Sequence
 
-from unigen.text.words import Word, closes, natural_gap, split_words
+from unigen.text.words import Word, changed_runs, closes, natural_gap, split_words
 
 KEEP, DELETE, MERGE, SPELL = "KEEP", "DELETE", "MERGE", "SPELL"
 CASES: dict[str, Callable[[str], str]] = {"CAPITAL": str.capitalize, "LOWER": str.lower, "UPPER": str.upper}
@@ -128,14 +128,9 @@ def gold_tags(
     source: Sequence[str], target: Sequence[str], correct: Correct, known: Container[str] | None = None
 ) -> list[str]:
     """One round's tags. Where no `known` tag makes a change, an unknown one stands."""
-    from rapidfuzz.distance import Indel
-
-    tags, changed, ends = [KEEP] * (1 + len(source)), [], (0, 0)
-    for start, other, size in Indel.opcodes(source, target).as_matching_blocks():
-        if (start, other) != ends:
-            changed.append((ends[0], source[ends[0] : start], target[ends[1] : other]))
-        ends = (start + size, other + size)
-    for first, old, new in changed:
+    tags = [KEEP] * (1 + len(source))
+    for before, after in changed_runs(source, target):
+        first, old, new = before.start, source[before], target[after]
         if len(old) == 2 and len(new) == 1 and old[0] + old[1] == new[0]:
             tags[first + 1] = MERGE
             continue

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from unigen.metrics.base import Scores
 from unigen.metrics.ngrams import ngrams
+from unigen.text.words import changed_runs
 
 type Tokens = Sequence[str]
 type Cell = tuple[int, int]  # tokens of the source, and of the output
@@ -136,14 +137,9 @@ def _f_score(correct: int, proposed: int, gold: int) -> float:
 
 def edits_between(source: Tokens, reference: Tokens) -> list[Edit]:
     """Gold edits where only a corrected text is given: each run of changed tokens."""
-    from rapidfuzz.distance import Indel
-
-    edits, ends = [], (0, 0)
-    for start, other, size in Indel.opcodes(source, reference).as_matching_blocks():
-        if (start, other) != ends:
-            edits.append(Edit(ends[0], start, (tuple(reference[ends[1] : other]),)))
-        ends = (start + size, other + size)
-    return edits
+    return [
+        Edit(old.start, old.stop, (tuple(reference[new]),)) for old, new in changed_runs(source, reference)
+    ]
 
 
 def max_match(

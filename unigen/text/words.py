@@ -1,7 +1,7 @@
 """Text as words and marks that keep their spacing, so that joining them gives the text back."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -63,3 +63,14 @@ def natural_gap(before: str, after: str) -> str:
 
 def flip_case(word: str) -> str:
     return word[:1].swapcase() + word[1:]
+
+
+def changed_runs(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[slice, slice]]:
+    """Each stretch outside the longest common subsequence: its place in the old words, and in the new."""
+    from rapidfuzz.distance import Indel
+
+    ends = (0, 0)
+    for start, other, size in Indel.opcodes(old, new).as_matching_blocks():
+        if (start, other) != ends:
+            yield slice(ends[0], start), slice(ends[1], other)
+        ends = (start + size, other + size)
