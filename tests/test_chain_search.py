@@ -14,7 +14,7 @@ from unigen.engines.eager import EagerEngine
 def engine(request):
     if request.param == "torch":
         return EagerEngine(torch.nn.Linear(1, 1))
-    return pytest.importorskip("unigen.engines.onnx").OnnxEngine(None, "no graphs", threads=1)
+    return pytest.importorskip("unigen.engines.onnx").OnnxEngine(None, None, "no graphs", threads=1)
 
 
 @pytest.mark.parametrize("seed", range(3))

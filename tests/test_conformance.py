@@ -22,6 +22,7 @@ QUICK_ON_OTHER_TASKS = {
     "semantic_parsing": {"pointer", "span_pointer", "slot_refine", "glat_ctc"},
     "qa": {"cmlm"},
     "captioning": {"cmlm"},
+    "text_diffusion": {"mdlm", "d3pm", "block_diffusion", "diffusion_lm"},
     "multi": {"ctc"},
     "asr": QUICK_ON_SPEECH,
 }

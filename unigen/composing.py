@@ -17,11 +17,20 @@ from unigen.task import Piece, Task
 type Request = Example | UserError
 type Run = Callable[[Iterable[Request]], Iterator[Output]]
 
+TEMPERATURE, TOP_P = 0.8, 0.95
+
 
 class Sampling(NamedTuple):
-    samples: int
-    seed: int
-    temperature: float
+    samples: int | None = None  # None is one, for a model that only samples
+    seed: int = 0
+    temperature: float = TEMPERATURE
+    top_p: float = TOP_P
+
+    def draw(self, request: Example, number: int) -> Example:
+        """An input's draws follow from the seed and its text, so that its neighbours do not matter."""
+        source = request.get("source")
+        own = zlib.crc32(source.encode(errors="replace")) if isinstance(source, str) else 0
+        return {**request, DRAW: Draw((self.seed, own, number), self.temperature, self.top_p)}
 
 
 def _grouped(
@@ -63,15 +72,18 @@ def in_pieces(task: Task, run: Run, requests: Iterable[Request]) -> Iterator[Out
 
 
 def sampled(run: Run, sampling: Sampling, requests: Iterable[Request]) -> Iterator[Output]:
-    """An input's draws follow from the seed and its text, so that its neighbours do not matter."""
-    count, seed, temperature = sampling
+    """A request that has its draw already is one sample."""
 
     def split(request: Example) -> list[Example]:
-        source = request.get("source")
-        own = zlib.crc32(source.encode(errors="replace")) if isinstance(source, str) else 0
-        return [{**request, DRAW: Draw((seed, own, number), temperature)} for number in range(count)]
+        return (
+            [request]
+            if DRAW in request
+            else [sampling.draw(request, n) for n in range(sampling.samples or 1)]
+        )
 
-    def join(_: Example, outputs: Sequence[Output]) -> Output:
+    def join(request: Example, outputs: Sequence[Output]) -> Output:
+        if DRAW in request or not sampling.samples:
+            return outputs[0]
         passes, samples = sum(own.passes for own in outputs), [own.text for own in outputs]
         return replace(outputs[0], passes=passes, samples=samples, cut=any(own.cut for own in outputs))
 

@@ -1,12 +1,14 @@
-"""What a request may ask for besides its input: required terms, a draft, a length budget."""
+"""What a request may ask for besides its input: terms, a draft, a template, a length, attributes."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from unigen import plugins
-from unigen.codecs.constraints import Controls
+from unigen.codecs.constraints import CONTROLS, Controls
 from unigen.config import field_names, read_yaml, without
 from unigen.decoder import Decoder
+from unigen.derived.attributes import labels_in
 from unigen.errors import UserError, unknown_name
 from unigen.streams import Example
 from unigen.task import Task
@@ -14,9 +16,6 @@ from unigen.text.budget import BUDGET, Budget
 
 NAMES = tuple(field_names(Controls))
 LIMITS = ("max_words", "max_chars")
-
-CONTROLS = "controls"
-"""The key under which an example carries its `Controls`."""
 
 
 def example_of(item: Any, task: Task) -> Example:
@@ -38,26 +37,47 @@ def example_of(item: Any, task: Task) -> Example:
         if "source" in rest:
             raise unknown_name("key", str(next(key for key in rest if key != "source")), NAMES + LIMITS)
         if given:
-            raise UserError("an input with terms or a draft needs the key 'source'")
-    draft = "" if given.get("draft") is None else _text(given["draft"], "a draft")
-    controls = Controls(checked_terms(given.get("terms")), draft if draft.strip() else "")
-    return {**example, CONTROLS: controls} if asked(controls) else example
+            raise UserError(f"an input with {' or '.join(given)} needs the key 'source'")
+    controls = controls_of(**given)
+    if (own := example.get(CONTROLS)) and controls.template:
+        raise UserError("this task's input is its template, so template= cannot apply too")
+    return {**example, CONTROLS: combined(controls, own or Controls())} if asked(controls) else example
+
+
+def controls_of(
+    terms: Any = None, draft: Any = None, template: Any = None, length: Any = None, attribute: Any = None
+) -> Controls:
+    """From values as a user gives them. A blank one is none."""
+    texts = [
+        _text("" if own is None else own, what)
+        for own, what in ((draft, "a draft"), (template, "a template"))
+    ]
+    draft, template = (text if text.strip() else "" for text in texts)
+    return Controls(checked_terms(terms), draft, template, _count("length", length), labels_in(attribute))
+
+
+def combined(own: Controls, shared: Controls) -> Controls:
+    """An input's own controls win, and its terms add to the shared ones."""
+    chosen = replace(shared, **{name: getattr(own, name) for name in asked(own)})
+    return replace(chosen, terms=checked_terms(own.terms + shared.terms))
+
+
+def _count(name: str, value: Any) -> int | None:
+    """A table's empty cell is none."""
+    text = "" if value is None else str(value).strip()
+    if text and not (text.isdecimal() and len(text) < 10 and int(text)):
+        raise UserError(f"{name} must be a whole number above 0, not {value!r:.60}")
+    return int(text) if text else None
 
 
 def budget_of(max_words: Any = None, max_chars: Any = None) -> Budget | None:
-    """A table's empty cell is no limit."""
-    sizes: list[int | None] = []
-    for name, value in zip(LIMITS, (max_words, max_chars), strict=True):
-        text = "" if value is None else str(value).strip()
-        if text and not (text.isdecimal() and len(text) < 10 and int(text)):
-            raise UserError(f"{name} must be a whole number above 0, not {value!r:.60}")
-        sizes.append(int(text) if text else None)
-    return Budget(sizes[0], sizes[1]) if any(sizes) else None
+    words, characters = _count("max_words", max_words), _count("max_chars", max_chars)
+    return Budget(words, characters) if words or characters else None
 
 
-def require_budgets(task: Task) -> None:
+def require_budgets(task: Task, names: str = "max_words= and max_chars=") -> None:
     if not task.takes_budget:
-        raise UserError("max_words= and max_chars= do not apply to this task, whose outputs must stay whole")
+        raise UserError(f"{names} do not apply to this task, whose outputs must stay whole")
 
 
 def checked_terms(terms: Any) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from unigen.codecs.base import Codec
+from unigen.codecs.constraints import Controls
 from unigen.config import Options
 from unigen.engine import Engine, Stage
 from unigen.streams import Array, Batch, Hypotheses, Stream
@@ -36,7 +37,7 @@ class Decoder(ABC):
     """The source tokens in a batch that keep a CPU core busy and still fit its cache."""
 
     honours: tuple[str, ...] = ()
-    """The controls that it obeys: "terms", "draft"."""
+    """The controls that it obeys: "terms", "draft", "template", "length", "attribute"."""
 
     favours_terms = False
     """Terms are words to prefer, which it reads from `Batch.terms`, and not pins on a canvas."""
@@ -63,6 +64,13 @@ class Decoder(ABC):
     def for_sampling(self) -> Decoder | None:
         """The search for requests with a `Draw`, if these heads can be sampled."""
         return None
+
+    def for_controls(self) -> Decoder | None:
+        """If it reads controls from `Batch.requests`, a search with the stages that it then runs."""
+        return None
+
+    def accept(self, controls: Controls) -> None:  # noqa: B027
+        """Raise `UserError` if such a search cannot meet one request's controls."""
 
     def sibling[Other: Decoder](self, kind: type[Other], config: Any = None) -> Other:
         """Another search of the same model."""

@@ -45,5 +45,9 @@ class Engine(ABC):
         """Do independent jobs, side by side where that is faster. An iterator is read only a little ahead."""
         return (work(self, job) for job in jobs)
 
+    def eager(self) -> Engine:
+        """The PyTorch engine of the same weights, which has the `model` itself."""
+        return self
+
     def prepare(self, decoder: Decoder) -> None:  # noqa: B027
         """Get ready for the stages of another decoder than the one that the engine was opened for."""

@@ -3,15 +3,20 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from unigen.codecs.constraints import CONTROLS
 from unigen.console import note
+from unigen.controls import asked
 from unigen.data.records import Record, further_references, reference_names
+from unigen.errors import UserError
 from unigen.generator import Generator
 from unigen.metrics.base import Scores, percent
 from unigen.outputs import Output
 from unigen.streams import Example
-from unigen.task import Purpose, Task
+from unigen.task import TRIAL, Purpose, Task
 
 COVERAGES = (50, 80, 95, 100)
+SAMPLES, QUICK_SAMPLES, TRIALS = 200, 32, 50  # of a task with no inputs
+DRAWS, QUICK_DRAWS = 4000, 1000  # noisings of the held-out texts, for the likelihood bound
 
 
 class Row(NamedTuple):
@@ -27,6 +32,8 @@ class Evaluation(NamedTuple):
     def samples(self, count: int) -> str:
         """Outputs from across the set, each under its reference."""
         stride = max(1, len(self.outputs) // count)
+        if not self.references:
+            return "\n".join(f"  sample: {output.text}" for output in self.outputs[::stride][:count])
         pairs = list(zip(self.references, self.outputs, strict=True))[::stride][:count]
         return "\n".join(f"  reference: {text}\n     output: {output.text}" for text, output in pairs)
 
@@ -74,6 +81,8 @@ def _score(task: Task, rows: Sequence[Row], outputs: Sequence[Output]) -> Scores
 
 def evaluate(generator: Generator, rows: Sequence[Row], *, quick: bool = False) -> Evaluation:
     """A refused row is reported, and scored as an empty output."""
+    if not generator.task.inputs:
+        return _evaluate_samples(generator, rows, quick)
     task, outputs = generator.task, list(generator.stream(row.example for row in rows))
     refused = [f"{row.origin}: {out.error}" for row, out in zip(rows, outputs, strict=True) if out.error]
     if task.speaks:
@@ -89,6 +98,39 @@ def evaluate(generator: Generator, rows: Sequence[Row], *, quick: bool = False) 
         note(f"{len(refused)} of {len(rows)} rows were refused and count as empty; the first is {refused[0]}")
         scores["refused"] = 100 * len(refused) / len(rows)
     return Evaluation(scores, outputs, [task.present(row.example) for row in rows])
+
+
+def _spread[Item](items: Sequence[Item], most: int) -> Sequence[Item]:
+    return items[:: -(-len(items) // most)]
+
+
+def _evaluate_samples(generator: Generator, rows: Sequence[Row], quick: bool) -> Evaluation:
+    """Free samples, or those under the generator's controls; else trials of each control too."""
+    from unigen.likelihood import likelihood_bound
+
+    task, sampling, model = generator.task, generator.sampling, getattr(generator.engine.eager(), "model")  # noqa: B009
+    assert sampling is not None
+    examples, refused = [], []
+    for origin, example in _spread(rows, QUICK_DRAWS) if quick else rows:
+        try:
+            generator.codecs["target"].encode(example["target"])
+            examples.append(example)
+        except UserError as error:
+            refused.append(f"{origin}: {error}")
+    if not examples:
+        raise UserError(f"no text can be scored; the first is {refused[0]}")
+    if refused:
+        note(f"{len(refused)} texts are left out of the bound; the first is {refused[0]}")
+    texts = [example["target"] for example in examples]
+    scores = likelihood_bound(model, generator.codecs, texts, QUICK_DRAWS if quick else DRAWS)
+    outputs = generator.sample(sampling.samples or (QUICK_SAMPLES if quick else SAMPLES))
+    shared = {CONTROLS: generator.controls} if asked(generator.controls) else {}
+    written = [{**shared, "target": output.text} for output in outputs]
+    if not (shared or quick or generator.budget):
+        trials = [{TRIAL: True, CONTROLS: own} for own in task.trials(_spread(examples, TRIALS))]
+        results = generator.stream(sampling.draw(own, number) for number, own in enumerate(trials))
+        written += [own | {"target": output.text} for own, output in zip(trials, results, strict=True)]
+    return Evaluation(scores | task.assess(written, examples, quick=quick), outputs, [])
 
 
 def _by_coverage(task: Task, rows: Sequence[Row], outputs: Sequence[Output]) -> Scores:

@@ -1,18 +1,20 @@
 """Inputs to outputs: encode, batch by length, search, and restore the order."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from unigen.codecs.audio import AudioCodec
 from unigen.codecs.base import Codec
-from unigen.codecs.constraints import CONSTRAINTS, ConstraintCodec, Controls
+from unigen.codecs.constraints import CONSTRAINTS, CONTROLS, ConstraintCodec, Controls
 from unigen.composing import Run, Sampling, in_pieces, sampled
 from unigen.confidence import calibrate
-from unigen.controls import CONTROLS, asked, checked_terms, example_of, require, require_budgets
+from unigen.config import without
+from unigen.controls import asked, checked_terms, combined, example_of, require, require_budgets
 from unigen.data.batching import Encoded, collate, cut, tokens_in
 from unigen.decoder import Decoder
+from unigen.decoders.canvas_search import LAID_OUT
 from unigen.decoders.favoured import plain
 from unigen.decoders.timed import SPANS, Timed
 from unigen.engine import Engine
@@ -57,14 +59,21 @@ class Generator:
     budget: Budget | None = None
     """For the inputs that have none of their own."""
     sampling: Sampling | None = None
+    controls: Controls = field(default_factory=Controls)
+    """For the inputs that have none of their own."""
 
     def __post_init__(self) -> None:
         if self.timestamps and not self.times_words:
             raise UserError("timestamps and subtitles need a speech recogniser with a ctc head")
         if self.budget:
             require_budgets(self.task)
+        if not self.task.inputs:
+            self.sampling = self.sampling or Sampling()
         if self.sampling:
             self._prepared(self._sampler())
+        if asked(self.controls):
+            self._require(self.controls)
+            self.decoder.accept(self.controls)
 
     def _sampler(self) -> Decoder:
         if self.task.speaks or self._audio or not (sampler := self.decoder.for_sampling()):
@@ -94,8 +103,8 @@ class Generator:
     ) -> list[Output]:
         """One output for each input, in order: strings, or for speech paths or `(samples, rate)`.
 
-        An editing model's outputs have the `terms`, and a CTC beam favours them. An input's own controls go
-        in a mapping, as in `{"source": ..., "terms": [...], "draft": ...}`. `controls`, such as
+        An editing or masked model's outputs have the `terms`, and a CTC beam favours them. An input's own
+        controls go in a mapping, as in `{"source": ..., "terms": [...], "draft": ...}`. `controls`, such as
         `max_words=10` or `style="formal"`, hold for the inputs that do not set them.
 
         A refused input raises `UserError`; with `keep_going` it gets an empty output with `error` set.
@@ -112,6 +121,24 @@ class Generator:
                 raise UserError(f"input {number}: {output.error}")
             outputs.append(output)
         return outputs
+
+    def sample(self, count: int | None = None, **controls: Any) -> list[Output]:
+        """Texts from a model that needs no input: `count`, or as many as `samples=` said."""
+        outputs = list(self.stream(self.draws(count, **controls)))
+        if refusal := next((output.error for output in outputs if output.error), None):
+            raise UserError(refusal)
+        return outputs
+
+    def draws(self, count: int | None = None, **controls: Any) -> Iterator[Example]:
+        """What `stream` takes for those. The nth is the same whatever the count."""
+        if self.task.inputs or not (sampling := self.sampling):
+            raise UserError("this model needs an input; only text_diffusion models write without one")
+        request = example_of(controls, self.task)
+        self.decoder.accept(combined(request.get(CONTROLS, Controls()), self.controls))
+        return (
+            sampling.draw(request, number)
+            for number in range(sampling.samples or 1 if count is None else count)
+        )
 
     def requests(self, inputs: Iterable[Any]) -> Iterable[Example | UserError]:
         """What `stream` takes for one file's or call's inputs."""
@@ -180,6 +207,8 @@ class Generator:
                 "this decoder cannot honour terms=; decoder=ctc_beam favours them, without rerank="
             )
         require(self.decoder, asked(controls))
+        if controls.template or controls.length:
+            require_budgets(self.task, "template= and length=")
 
     def _check_favoured(self, terms: Sequence[str]) -> None:
         for term in terms if self.decoder.favours_terms else ():
@@ -207,30 +236,41 @@ class Generator:
         own, favoured = example.get(CONTROLS), tuple[str, ...]()
         if own:
             self._require(own)
+        controls = (
+            combined(own or Controls(), combined(Controls(terms), self.controls))
+            if own or terms
+            else self.controls
+        )
+        example = without(example, CONTROLS) if own else example
+        if not self.task.inputs and not own and not example.get("source", "_").strip():
+            return Output(confidence=1.0)
         try:
             row = {name: self.codecs[name].encode(example[name]) for name in self.task.inputs}
-            if own or terms:
-                controls = replace(own, terms=checked_terms(own.terms + terms)) if own else Controls(terms)
-                if self.decoder.favours_terms:
-                    self._check_favoured(own.terms if own else ())
-                    favoured = controls.terms
-                else:
-                    row[CONSTRAINTS] = self._constraints.encode(controls)
+            if not asked(controls):
+                pass
+            elif self.decoder.favours_terms:
+                self._check_favoured(own.terms if own else ())
+                favoured = controls.terms
+            elif self.decoder.for_controls():
+                self.decoder.accept(controls)
+                example = {**example, CONTROLS: controls}
+            else:
+                row[CONSTRAINTS] = self._constraints.encode(controls)
             if budget := example.get(BUDGET) or self.budget:
                 usual = self.budget or budget
                 budget = Budget(budget.words or usual.words, budget.characters or usual.characters)
-                if terms or (own and own.terms):
-                    raise UserError("terms= and a length budget cannot both be promised; give one")
+                if rivals := [name for name in LAID_OUT if getattr(controls, name)]:
+                    raise UserError(f"{rivals[0]}= and a length budget cannot both be promised; give one")
                 example = {**example, BUDGET: replace(budget, present=partial(self._present, example))}
         except RowTooLong as error:
             refusal = Output(error=str(error))
-            pinned = (own or terms) and not self.decoder.favours_terms  # no window knows which are its own
+            pinned = asked(controls) and not self.decoder.favours_terms  # no window knows which are its own
             return _Long(example, refusal) if self._audio and self._audio.window and not pinned else refusal
         except UserError as error:
             return Output(error=str(error))
         if "source" in row and not len(row["source"]):  # a model would invent something
             return (
-                Output(error="the input is blank, but has terms or a draft")
+                Output(error=f"the input is blank, but has {' and '.join(asked(own))}")
                 if own and not favoured
                 else Output(confidence=1.0)
             )
@@ -246,10 +286,16 @@ class Generator:
         outputs = {place: row for place, row in enumerate(waiting) if isinstance(row, Output)}
         order = sorted(rows, key=sizes.__getitem__, reverse=True)
         limits = WINDOW_TOKENS if self.batch_size else self._batch_tokens, self.batch_size or 0
-        batches = cut((at for at in order if BUDGET not in rows[at].request), sizes, *limits)
-        budgeted = cut((at for at in order if BUDGET in rows[at].request), sizes, *limits)
-        batches += budgeted
-        to_budget = self._prepared(decoder.for_budgets()) if budgeted else decoder
+        alike: dict[tuple[bool, bool], list[int]] = {}  # by whether they have a budget, and a layout
+        for at in order:
+            controls = rows[at].request.get(CONTROLS)
+            alike.setdefault((BUDGET in rows[at].request, bool(controls and controls.lays_out)), []).append(
+                at
+            )
+        batches = [batch for places in alike.values() for batch in cut(places, sizes, *limits)]
+        to_budget = self._prepared(decoder.for_budgets()) if any(budget for budget, _ in alike) else decoder
+        if any(CONTROLS in row.request for row in rows.values()) and (steered := self.decoder.for_controls()):
+            self.engine.prepare(steered)
 
         def work(engine: Engine, places: list[int]) -> list[Output]:
             search = to_budget if BUDGET in rows[places[0]].request else decoder

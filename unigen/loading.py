@@ -13,10 +13,10 @@ from msgspec import Meta
 from unigen import plugins
 from unigen.checkpoint import Checkpoint
 from unigen.codecs.base import Codec
-from unigen.composing import Sampling
+from unigen.composing import TEMPERATURE, TOP_P, Sampling
 from unigen.config import Count, Natural, Options, Share, build, field_names, nest
 from unigen.console import note
-from unigen.controls import budget_of
+from unigen.controls import budget_of, controls_of
 from unigen.decoder import Decoder
 from unigen.decoders.candidates import Proposer
 from unigen.decoders.reranking import Reranked, Reranker, TeacherForcing
@@ -25,9 +25,9 @@ from unigen.engines.processor import usable_cores
 from unigen.errors import UserError
 from unigen.generator import Generator
 from unigen.hub import locate
+from unigen.task import Task
 
 CANDIDATE_COUNTS = ("lengths", "samples", "beam_size")  # the options by which decoders offer more candidates
-TEMPERATURE = 0.8
 LIMITS, NO_LIMIT = ("max_tokens", "max_seconds"), 10**9
 
 
@@ -54,15 +54,30 @@ class LoadConfig:
     max_chars: Count | None = None
     style: str | None = None
     """Short for `task.style`."""
-    samples: Annotated[int, Meta(ge=1, le=1000)] | None = None
+    samples: Annotated[int, Meta(ge=1, le=100_000)] | None = None
     """Draw this many outputs for each input, in place of the likeliest."""
     temperature: Annotated[float, Meta(gt=0, le=10)] | None = None
     """Of those draws, by default 0.8."""
+    top_p: Annotated[float, Meta(gt=0, le=1)] | None = None
+    """Draw from the likeliest tokens that have this much probability together, by default 0.95."""
     seed: Natural | None = None
+    template: str | None = None
+    """The output, with `_` for each gap to fill."""
+    length: Count | None = None
+    """The output's exact number of words."""
+    attribute: Any = None
+    """Labels to steer towards, such as `food:Italian`."""
+
+    def sampling(self, task: Task) -> Sampling | None:
+        if self.samples or not task.inputs:
+            return Sampling(
+                self.samples, self.seed or 0, self.temperature or TEMPERATURE, self.top_p or TOP_P
+            )
+        if self.temperature or self.top_p or self.seed is not None:
+            raise UserError("temperature=, top_p= and seed= apply only with samples=N")
+        return None
 
     def __post_init__(self) -> None:
-        if not self.samples and (self.temperature or self.seed is not None):
-            raise UserError("temperature= and seed= apply only with samples=N")
         if self.rerank_weight is not None and not self.rerank:
             raise UserError("rerank_weight= applies only with a rerank=CHECKPOINT")
 
@@ -76,7 +91,10 @@ def load_generator(
     if not checkpoint.options["model"]["heads"]:
         raise UserError(f"{folder} is only an encoder; train a model on it with init={folder}")
     checkpoint.adjust_task(config.task | ({"style": config.style} if config.style else {}))
-    greedy = checkpoint.options["decoder"]["name"] == "ctc" and checkpoint.task.kinds()["source"] == "audio"
+    sampling = config.sampling(checkpoint.task)
+    greedy = (
+        checkpoint.options["decoder"]["name"] == "ctc" and checkpoint.task.kinds().get("source") == "audio"
+    )
     usual = {"name": "ctc_beam"} if has_terms and greedy else {}
     name, decoder = choose_decoder(checkpoint, usual | config.decoder)
     rerankers = [_find_reranker(locate(other), checkpoint) for other in config.rerank]
@@ -96,9 +114,8 @@ def load_generator(
         config.trace,
         config.timestamps,
         budget_of(config.max_words, config.max_chars),
-        Sampling(config.samples, config.seed or 0, config.temperature or TEMPERATURE)
-        if config.samples
-        else None,
+        sampling,
+        controls_of(template=config.template, length=config.length, attribute=config.attribute),
     )
 
 
@@ -186,7 +203,7 @@ def create_decoder(section: Options, heads: Mapping[str, Options], codecs: Mappi
     decoder: Decoder = plugins.create("decoder", section, codecs)
     decoder.heads = heads
     decoder.check()
-    return decoder
+    return decoder if "source" in codecs else decoder.for_sampling() or decoder
 
 
 def _open_engine(checkpoint: Checkpoint, decoder: Decoder, config: LoadConfig) -> Engine:

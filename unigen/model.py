@@ -4,9 +4,10 @@ A method adds a `Head`, or only a YAML preset that combines existing heads.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -18,7 +19,7 @@ from unigen.codecs.base import Codec, TokenCodec, distinct
 from unigen.config import Count, Natural, NonNegative, Options, Share, as_options
 from unigen.errors import UserError
 from unigen.nn.augment import Augmentation
-from unigen.nn.backbone import Backbone
+from unigen.nn.backbone import Backbone, Borrowed
 from unigen.nn.encoder import Encoder, Memory
 from unigen.nn.layers import Size
 from unigen.nn.noise import Noise
@@ -57,6 +58,7 @@ class Parts(NamedTuple):
     embedding: Embedding | None  # that codec's, if it has tokens
     codecs: Mapping[str, Codec]  # of every stream
     pretrained_stack: Callable[[], Transformer] | None = None  # with `model.pretrained_decoder`
+    backbone: Mapping[str, Any] = MappingProxyType({})  # `model.backbone`, for a head that builds on it
 
     @property
     def source_kind(self) -> str | None:
@@ -107,6 +109,13 @@ class Head(nn.Module, ABC):
     @abstractmethod
     def loss(self, memory: Memory, batch: Batch, lesson: Lesson) -> Loss:
         """`memory` has no frames when the task has no source."""
+
+    def bound(self, memory: Memory, batch: Batch, lesson: Lesson) -> Tensor | None:
+        """(batch,) its part of a bound on the target's negative log-likelihood, or an unbiased draw of it."""
+        return None
+
+    def borrow(self, folder: Path, weights: Mapping[str, Tensor]) -> None:
+        """Take more from the pretrained encoder in `folder` than the weights that match by name."""
 
     def connect(self, heads: Mapping[str, Head]) -> None:
         """Called once every head exists, so that heads can share a network."""
@@ -206,7 +215,7 @@ class Model(nn.Module):
         kinds = [plugins.find("head", own.get("name", name)) for name, own in config.heads.items()]
         if config.backbone and kinds and not any(kind.uses_encoder for kind in kinds):
             raise UserError(f"the model {config.name!r} has no encoder, so a pretrained one cannot apply")
-        if config.backbone:
+        if config.backbone and source is not None:
             self.encoder = plugins.create("backbone", config.backbone, source, prefix="model.backbone.")
         elif source is not None and any(kind.uses_encoder for kind in kinds):
             self.encoder = Encoder(
@@ -220,12 +229,33 @@ class Model(nn.Module):
         self.heads: Any = nn.ModuleDict()
         for name, options in config.heads.items():
             stream = stream_of(plugins.find("head", options.get("name", name)), options)
-            parts = Parts(size, config.decoder_layers, codecs[stream], embedding[stream], codecs, stack)
+            parts = Parts(
+                size, config.decoder_layers, codecs[stream], embedding[stream], codecs, stack, config.backbone
+            )
             section = {"name": name, **options}
             self.heads[name] = plugins.create("head", section, parts, prefix=f"model.heads.{name}.")
         heads: Mapping[str, Any] = dict(self.heads.items())
         for head in heads.values():
             head.connect(heads)
+        if config.backbone and not any(isinstance(part, Borrowed) for part in self.modules()):
+            raise UserError(
+                "with no source, init=hf:NAME needs model=mdlm and a masked language model with its head, "
+                "such as distilbert/distilroberta-base"
+            )
+        self.learning = tuple(heads)
+
+    def learn_only(self, names: Sequence[str]) -> None:
+        """Leave out the other heads' losses, and freeze every weight outside these heads."""
+        self.learning = tuple(names)
+        for name, weight in self.named_parameters():  # a shared weight is listed once, outside the heads
+            if not name.startswith(tuple(f"heads.{head}." for head in names)):
+                weight.requires_grad_(False)
+
+    def no_memory(self, lengths: Tensor) -> Memory:
+        """What heads get where there is no encoder: one frame that nothing reads, and no real one."""
+        return Memory(
+            lengths.new_zeros(lengths.shape[0], 1, self.config.width, dtype=torch.float32), lengths * 0
+        )
 
     def _run_encoder(self, values: Tensor, lengths: Tensor, noise: Noise | None) -> Memory:
         assert self.encoder is not None
@@ -234,6 +264,8 @@ class Model(nn.Module):
         return memory
 
     def encode(self, values: Tensor, lengths: Tensor, noise: Noise | None = None) -> Memory:
+        if self.encoder is None:
+            return self.no_memory(lengths)
         memory = self._run_encoder(values, lengths, noise)
         for head in self.heads.values():
             memory = head.annotate(memory)
@@ -249,15 +281,15 @@ class Model(nn.Module):
         """Each head's weighted loss."""
         known: dict[str, Loss | None] = {}
         if self.encoder is None:
-            nothing = next(self.parameters()).new_zeros(len(batch), 0, self.config.width)
-            memory = Memory(nothing, self.frames(batch).to(nothing.device))
+            memory = self.no_memory(self.frames(batch).to(next(self.parameters()).device))
         else:
             noise = lesson.noise if self.training else None
             memory = self._run_encoder(batch["source"].values, batch["source"].lengths, noise)
             for name, head in self.heads.items():
                 memory, batch, known[name] = head.brief(memory, batch, lesson)
         losses = {}
-        for name, head in self.heads.items():
+        for name in self.learning:
+            head = self.heads[name]
             loss = known.get(name) or head.loss(memory, batch, lesson)
             losses[name] = loss._replace(total=head.config.weight * loss.total)
         return losses

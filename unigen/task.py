@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from unigen.codecs.base import Codec
+from unigen.codecs.constraints import Controls
 from unigen.codecs.framed import FramingCodec
 from unigen.codecs.pretrained import PretrainedText, Shortlist
 from unigen.codecs.text import TextCodec
@@ -20,6 +21,9 @@ from unigen.streams import Example
 
 type Purpose = Literal["training", "labelling", "scoring"]
 """Labelling is training on a teacher's outputs."""
+
+TRIAL = "trial"
+"""The key that marks what was written for one of `Task.trials`."""
 
 
 class Answer(NamedTuple):
@@ -165,8 +169,12 @@ class Task(ABC):
         """`references` holds one or more sets. Override this for a metric that also reads the sources."""
         return {key: value for metric in self.metrics() for key, value in metric(outputs, references).items()}
 
+    def trials(self, examples: Sequence[Example]) -> Iterable[Controls]:
+        """For a task with no inputs: requests that test its controls, made from held-out examples."""
+        return ()
+
     def assess(self, written: Sequence[Example], examples: Sequence[Example], *, quick: bool) -> Scores:
-        """For a task that `speaks`: scores from each output's streams, of which a refused row has none.
+        """For a task that `speaks` or has no inputs: scores from each output's streams, if it has any.
 
         `quick` leaves out what is too slow for every validation.
         """

@@ -142,3 +142,20 @@ class DemoQuestions(GrammarCorpus):
 
     def fields(self, drawn: Any) -> dict[str, Any]:
         return dict(zip(("source", "question", "answer"), drawn, strict=True))
+
+
+class DemoReviews(GrammarCorpus):
+    """Synthetic: short and long reviews of one mind, labelled with their food and sentiment."""
+
+    task = "text_diffusion"
+
+    def draw(self, random: Random) -> tuple[str, str, int]:
+        pick, side, food = random.choice, random.randrange(2), random.choice(_FOODS)
+        text = f"The {food} in {pick(_PLACES)} was {pick(_OPINIONS)[side]} on {pick(_DAYS)}"
+        if random.random() < 0.4:
+            text += f", and {pick(_NAMES)} was {pick(_MANNERS)[side]} to the {pick(_PEOPLE)}"
+        return f"{text}.", food, side
+
+    def fields(self, drawn: Any) -> dict[str, Any]:
+        text, food, side = drawn
+        return {"target": text, "attributes": {"food": food, "sentiment": ("negative", "positive")[side]}}

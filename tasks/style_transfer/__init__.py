@@ -16,9 +16,10 @@ from unigen.errors import UserError, unknown_name
 from unigen.metrics import EmptyOutputs
 from unigen.metrics.base import Metric, Scores, percent
 from unigen.metrics.ngrams import CaselessBleu
+from unigen.ngrams.judge import Judge, styles_in
 from unigen.streams import Example
 from unigen.task import Purpose, TextTask
-from unigen_tasks.style_transfer.judge import Judge, classify, styles_in
+from unigen_tasks.style_transfer.judge import classify
 
 OWN_STYLE = "own_style"  # the key of an unpaired example's style
 

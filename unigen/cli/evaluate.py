@@ -37,7 +37,7 @@ class ScoreConfig:
     task: dict[str, Any]
     hyp: str
     """One file, or several to test against the first."""
-    ref: str
+    ref: str = ""
     source: str | None = None
     tokenised_bleu: str | None = None
     resamples: Count | None = None
@@ -84,13 +84,17 @@ def evaluate(arguments: Sequence[str]) -> None:
 def score(arguments: Sequence[str]) -> None:
     config = build(ScoreConfig, parse(arguments))
     hyps, refs = items_of(config.hyp), items_of(config.ref)
-    if "name" not in config.task or not hyps or not refs:
+    task: Task | None = plugins.create("task", config.task) if "name" in config.task else None
+    if task and not task.inputs:
+        if config.ref or config.source or len(hyps) != 1:
+            raise UserError("samples are scored alone: give one hyp=FILE, and no ref= or source=")
+        refs = hyps
+    elif not task or not hyps or not config.ref or not refs:
         raise UserError("score needs task=NAME, hyp=FILE and ref=FILE")
     if len(hyps) == 1 and (config.resamples or config.seed is not None):
         raise UserError("resamples= and seed= apply only to a comparison, as in hyp=[A,B]")
     if (resamples := config.resamples or RESAMPLES) < TAIL:
         raise UserError(f"resamples={resamples} is too few for a 95% interval, which needs {TAIL}")
-    task: Task = plugins.create("task", config.task)
     extras = _extra_metrics(config.tokenised_bleu, task)
     if task.speaks and len(hyps) > 1:
         raise UserError("recordings are scored one system at a time; give one hyp=FILE")
@@ -118,7 +122,13 @@ def _read_texts(
     """Outputs, references and sources. A format of the task's own, such as M2, holds both of the last."""
     records = task.read(refs) if len(refs) == 1 and not source and Path(refs[0]).is_file() else None
     is_scorable = bool(records and "target" in records[0].fields)
-    if len(refs) == 1 and not source and task.request_columns is not None and is_table(refs[0]):
+    if (
+        len(refs) == 1
+        and not source
+        and task.inputs
+        and task.request_columns is not None
+        and is_table(refs[0])
+    ):
         records, is_scorable = task.splits({"test": refs}).read("test"), True
     own = evaluation.rows_of(records, task) if records and is_scorable else []
     lines = read_aligned(hyps if own else [*hyps, *refs, *([source] if source else [])])
@@ -132,8 +142,8 @@ def _read_texts(
 
 
 def _extra_metrics(tokenised_bleu: str | None, task: Task) -> list[Metric]:
-    if tokenised_bleu and task.speaks:
-        raise UserError("tokenised_bleu= scores text, and this task writes speech")
+    if tokenised_bleu and (task.speaks or not task.inputs):
+        raise UserError("tokenised_bleu= scores text against references, which this task does not write")
     return [TokenisedBleu.named(tokenised_bleu)] if tokenised_bleu else []
 
 

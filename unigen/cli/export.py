@@ -47,9 +47,8 @@ def export(arguments: Sequence[str]) -> None:
             if generator.times_words:  # long recordings may need a stage of their own
                 generator.timed()
             if generator.task.takes_budget:
-                for other in filter(
-                    None, (generator.decoder.for_budgets(), generator.decoder.for_sampling())
-                ):
+                own = generator.decoder
+                for other in filter(None, (own.for_budgets(), own.for_sampling(), own.for_controls())):
                     generator.engine.prepare(other)
         draft.replace(out)
     print(config.out)

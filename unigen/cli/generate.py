@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TextIO
 
+from unigen.checkpoint import Checkpoint
 from unigen.cli.arguments import parse_with_loading
 from unigen.cli.control_tables import split_terms
 from unigen.cli.destinations import destination
 from unigen.cli.inputs import Document, read_inputs, recording_of, require_input, with_drafts
-from unigen.cli.progress import report
+from unigen.cli.progress import report, show_trace
 from unigen.cli.speaking import speaks, write_recordings
 from unigen.cli.subtitling import destinations, write_subtitles
 from unigen.config import Options
@@ -21,6 +22,7 @@ from unigen.controls import require
 from unigen.data.files import is_table
 from unigen.errors import UserError
 from unigen.generator import Generator
+from unigen.hub import locate
 from unigen.loading import load_generator
 from unigen.outputs import Output, Part, whole
 
@@ -28,10 +30,11 @@ from unigen.outputs import Output, Part, whole
 @dataclass(frozen=True, kw_only=True, slots=True)
 class GenerateConfig:
     checkpoint: str
-    input: str
+    input: str = ""
+    """A model of the task text_diffusion needs none."""
     output: str | None = None
     terms: str = ""
-    """Words or phrases that an editing model must write, or that a CTC beam favours."""
+    """Words or phrases that an editing or masked model must write, or that a CTC beam favours."""
     draft: str | None = None
     """A file with a line to start from for each input."""
     overwrite: bool = False
@@ -44,8 +47,11 @@ def generate(arguments: Sequence[str]) -> int:
         raise UserError(
             f"terms= takes words, not a file; if that name is the term, write terms=[{config.terms}]"
         )
-    require_input(config.input)  # before any download
-    if speaks(config.checkpoint):
+    if config.input:
+        require_input(config.input)  # before any download
+    if not config.input:
+        refused = _write_samples(config, loading)
+    elif speaks(config.checkpoint):
         refused = write_recordings(config, loading)
     elif config.format == "srt" or config.format == "vtt":
         generator, inputs = _open(config, loading | {"timestamps": True})
@@ -66,11 +72,36 @@ def generate(arguments: Sequence[str]) -> int:
     return 2 if refused else 0
 
 
+def _write_samples(config: GenerateConfig, loading: Options) -> int:
+    """A line for each sample; return how many were refused."""
+    if Checkpoint(locate(config.checkpoint)).task.inputs:
+        raise UserError("the option input= is required")
+    if config.draft or config.format in ("srt", "vtt"):
+        raise UserError("draft= and subtitles need an input=")
+    refused = 0
+    with destination(config.output, overwrite=config.overwrite) as stream:
+        generator = load_generator(config.checkpoint, loading)
+        for number, output in enumerate(
+            generator.stream(generator.draws(terms=split_terms(config.terms))), 1
+        ):
+            refused += report(f"sample {number}", Part(output), with_text=True)
+            if config.format == "jsonl":
+                print(json.dumps(_row(output, None, timed=False), ensure_ascii=False), file=stream)
+            else:
+                show_trace(f"sample {number}", output.trace)
+                print(_one_line(output.text), file=stream, flush=generator.trace)
+    return refused
+
+
+def _one_line(text: str) -> str:
+    return text.replace("\r", " ").replace("\n", " ")
+
+
 def _open(config: GenerateConfig, loading: Options) -> tuple[Generator, Iterable[tuple[str, Any]]]:
     generator = load_generator(config.checkpoint, loading, has_terms=bool(config.terms))
     if generator.timestamps and config.format == "text":
         raise UserError("timestamps=true needs format=jsonl, srt or vtt")
-    if generator.sampling and generator.sampling.samples > 1 and config.format == "text":
+    if generator.sampling and (generator.sampling.samples or 1) > 1 and config.format == "text":
         raise UserError("several samples for an input need format=jsonl")
     if generator.task.keeps_layout and config.format == "text" and Path(config.input).is_dir():
         raise UserError("a folder's documents keep their line breaks, so they need format=jsonl")
@@ -108,11 +139,9 @@ def _write_lines(
             row = _row(part.output, item, timed=generator.timestamps)
             print(json.dumps(row, ensure_ascii=False), file=stream, flush=hears)
             continue
-        for number, canvas in enumerate(part.output.trace, start=1):
-            note(f"{origin} pass {number}: {canvas}")
+        show_trace(origin, part.output.trace)
         if not (part.seconds and shares_screen):  # where `report` has shown it
-            text = part.output.text
-            text = text if keeps_lines else text.replace("\r", " ").replace("\n", " ")
+            text = part.output.text if keeps_lines else _one_line(part.output.text)
             print(text, end="\n" * part.last, file=stream, flush=hears)
     return refused
 

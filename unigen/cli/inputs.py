@@ -15,7 +15,6 @@ from unigen.data.lines import display_name, read_lines, read_text, scan_lines
 from unigen.data.records import Columns
 from unigen.errors import UserError
 from unigen.generator import Generator
-from unigen.task import Task
 
 RECORDINGS = {
     ".wav",
@@ -49,8 +48,13 @@ def require_input(name: str) -> None:
         raise UserError(f"{name}: no such file; input= takes a path, or - for standard input")
 
 
-def _optional_columns(task: Task) -> Columns:
+def _optional_columns(generator: Generator) -> Columns:
+    task = generator.task
     optional: dict[str, tuple[str, ...]] = {"terms": ("term",), "draft": ("drafts",)}
+    if task.takes_budget:  # elsewhere a column of such a name is not meant as a control
+        controls = {"length": (), "attribute": ("attributes",)} | ({"template": ()} if task.inputs else {})
+        usable = {*generator.decoder.honours} - ({"attribute"} if task.inputs else set())
+        optional |= {name: others for name, others in controls.items() if name in usable}
     if "language" in task.columns and "language" in task.adjustable:
         optional["language"] = task.columns["language"]
     return (
@@ -96,7 +100,7 @@ def read_inputs(name: str, generator: Generator) -> Iterator[tuple[str, Any]]:
     path, task = Path(name), generator.task
     kind = source.kind if (source := generator.codecs.get("source")) else None
     noun, suffixes = MEDIA.get(kind or "", ("text files", {".txt", ".md"}))
-    columns, is_media = {"source": task.columns.get("source", ())}, kind in MEDIA
+    columns, is_media = {"source": task.columns.get("source", ("template", "prompt", "text"))}, kind in MEDIA
     require_input(name)
     if kind == "audio" and is_data_folder(path):
         yield from read_utterances(path).values()
@@ -115,7 +119,7 @@ def read_inputs(name: str, generator: Generator) -> Iterator[tuple[str, Any]]:
         is_table(name)
         and (
             rows := read_controls(
-                name, columns, _optional_columns(task), always=task.request_columns is not None
+                name, columns, _optional_columns(generator), always=task.request_columns is not None
             )
         )
         is not None

@@ -39,18 +39,21 @@ unigen train recipe=NAME data.root=DIR               a measured run
         "write one output for each input line",
         """unigen generate checkpoint=DIR|hf:NAME input=FILE|FOLDER|- [output=PATH]
                 [format=text|jsonl|srt|vtt]
+unigen generate checkpoint=DIR samples=N             text_diffusion needs no input
 
 For speech and pictures an input line is a path; input= may also be the file, or a folder of them.
 For text, each .txt or .md file of a folder is one input.
 Subtitles for several recordings, and synthesised speech, go to output=FOLDER.
 
   timestamps=true                        with format=jsonl, each spoken word's time and confidence
-  terms=[A,B]                            words that an editing model must write, or a CTC recogniser favours
+  terms=[A,B]                            words that an editing or masked model must write, or CTC favours
   draft=FILE                             a line to start from for each input (editing models)
+  template='The _ is _.'  length=N       gaps to fill, and an exact number of words (masked, diffusion)
+  attribute=FIELD:VALUE                  steer a text_diffusion model towards a label of its data
   task.language=CODE                     for a model that writes several
   max_words=N  max_chars=N               a limit on each output's length
   style=NAME                             the style to write, for style transfer
-  samples=N  temperature=T  seed=N       draw outputs at random
+  samples=N  seed=N                      draw outputs at random, with temperature=T and top_p=P
   trace=true                             show the canvas after each pass
   overwrite=true                         replace an existing output file"""
         + _DECODING,

@@ -23,6 +23,9 @@ class Codec(ABC):
     is_derived: ClassVar[bool] = False
     """Its values are whole examples, from whose other streams it makes a method's own."""
 
+    follows_data: ClassVar[bool] = False
+    """It is fitted to each run's data, even where `init=` has one."""
+
     @abstractmethod
     def encode(self, value: Any) -> NDArray[Any]:
         """(time, ...) for one row; empty for a blank one. Raises `UserError` to refuse the row."""
@@ -83,8 +86,12 @@ class TokenCodec(Codec):
     def special(self) -> set[int]:
         return {self.pad, self.unknown, self.start, self.end, self.mask, self.blank}
 
+    @property
+    def ordinary(self) -> list[int]:
+        return sorted(set(range(self.size)) - self.special)
+
     def probe(self, tokens: int) -> NDArray[np.int64]:
-        return np.resize(np.setdiff1d(np.arange(self.size), list(self.special))[::-1], tokens)
+        return np.resize(self.ordinary[::-1], tokens)
 
     def spelling(self, token: int) -> bytes:
         """The UTF-8 that a token adds to a text, with any space before it."""

@@ -17,6 +17,9 @@ from unigen.text.words import is_unspaced
 CONSTRAINTS = "constraints"
 """The stream's name in a batch. Its values are (batch, time, 2): a token, and its pin."""
 
+CONTROLS = "controls"
+"""The key under which a request carries its `Controls`."""
+
 FREE, TERM_START, TERM_REST = range(3)  # pins
 NEW_WORD, PUNCTUATION, GLUED = range(3)  # what a token does to the word before it
 
@@ -27,6 +30,13 @@ _INSIDE_WORDS = "'’/&@"
 class Controls:
     terms: tuple[str, ...] = ()
     draft: str = ""
+    template: str = ""
+    length: int | None = None  # in words
+    attribute: tuple[str, ...] = ()
+
+    @property
+    def lays_out(self) -> bool:
+        return bool(self.terms or self.template or self.length)
 
 
 def _closes(mark: str) -> bool:

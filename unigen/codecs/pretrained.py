@@ -109,6 +109,8 @@ class Shortlist(FramingCodec):
 
     pad, unknown, start, end, mask, blank = range(6)
     padding = 0
+    alone = False
+    """There is no source, so the encoder's vocabulary is stored with this one."""
 
     def __init__(self, source: PretrainedText, vocabulary_size: int, max_tokens: int) -> None:
         self.source, self.vocabulary_size, self.max_tokens = source, vocabulary_size, max_tokens
@@ -147,9 +149,13 @@ class Shortlist(FramingCodec):
 
     def save(self, folder: Path) -> None:
         (folder / SYMBOLS).write_text(json.dumps(self._origins))
+        if self.alone:
+            self.source.save(folder)
 
     def load(self, folder: Path) -> None:
         self._adopt(json.loads((folder / SYMBOLS).read_bytes()))
+        if self.alone:
+            self.source.load(folder)
 
     def spell(self, text: str) -> list[int]:
         ids: list[int] = []

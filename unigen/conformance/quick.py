@@ -140,7 +140,8 @@ class QuickChecks(Subject):
             assert codec.special.isdisjoint(codec.encode(text).tolist())
 
     def test_special_tokens_are_never_written(self, brief: Trained) -> None:
-        if brief.speaks or any(brief.checkpoint.codecs[head["stream"]].is_derived for head in brief.heads):
+        streams = [brief.checkpoint.codecs[head["stream"]] for head in brief.heads]
+        if brief.speaks or any(own.is_derived and not own.follows_data for own in streams):
             pytest.skip("the model writes no tokens")
         model, codec = brief.checkpoint.model(), brief.checkpoint.codecs["target"].tokens()
         with torch.no_grad():  # make them the loudest rows of the output layer

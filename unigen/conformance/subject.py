@@ -55,11 +55,11 @@ class Trained:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.checkpoint = Checkpoint(folder)
-        self.hears = self.checkpoint.codecs["source"].kind == "audio"
-        self.windowed = bool(getattr(self.checkpoint.codecs["source"], "window", 0))
+        self.kind = self.checkpoint.task.kinds().get("source")
+        self.hears, self.sees = self.kind == "audio", self.kind == "image"
+        self.windowed = bool(getattr(self.checkpoint.codecs.get("source"), "window", 0))
         self.speaks = self.checkpoint.task.speaks
         self.heads = list(self.checkpoint.options["model"]["heads"].values())
-        self.sees = self.checkpoint.codecs["source"].kind == "image"
 
     @property
     def tiny(self) -> Any:
@@ -88,6 +88,9 @@ class Trained:
 
     @property
     def inputs(self) -> list[Any]:
+        """With no source they are the texts' beginnings."""
+        if not self.kind:
+            return [" ".join(row.example["target"].split()[:4]) for row in self.rows]
         return [row.example["source"] for row in self.rows]
 
     def batch(self, numbers: range) -> Batch:

@@ -13,7 +13,7 @@ from unigen.data.lines import display_name, read_aligned, read_lines
 from unigen.data.records import Columns, Record
 from unigen.errors import UserError
 
-OPTIONAL = {"transcript", "style"}
+OPTIONAL = {"transcript", "style", "attributes"}
 """Fields that any file may leave out."""
 
 ROW_NUMBERS = ("", "id", "idx", "index", "uid", "key", "doc_id", "row")

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 from unigen.config import Count
 from unigen.decoder import Trace
+from unigen.decoders.canvas_search import LAID_OUT
 from unigen.decoders.context import unpack
 from unigen.decoders.mask_predict import LengthBeam, plan_for
-from unigen.decoders.refinement import Canvas, precedes, refine, rehearse_pass, split_pass, write
+from unigen.decoders.refinement import Canvas, precedes, refine, split_pass, write
 from unigen.engine import Engine
 from unigen.streams import Array, Batch
 
@@ -22,11 +23,14 @@ def plan(model: Model, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
     return plan_for(model, "disco", values, lengths)
 
 
-def update(model: Model, *inputs: Tensor) -> tuple[Tensor, ...]:
+def score(model: Model, *inputs: Tensor) -> tuple[Tensor]:
     head, (this, (ease, *context)) = model.heads["disco"], split_pass(inputs)
     sees = precedes(-ease) & (this.tokens != head.codec.mask)[:, None]
-    states = head.states(this.tokens, this.lengths, sees, unpack(context))
-    return write(this, this.logits(head, states), head.codec.mask)
+    return (this.logits(head, head.states(this.tokens, this.lengths, sees, unpack(context))),)
+
+
+def update(model: Model, *inputs: Tensor) -> tuple[Tensor, ...]:
+    return write(split_pass(inputs)[0], score(model, *inputs)[0], model.heads["disco"].codec.mask)
 
 
 class EasyFirst(LengthBeam):
@@ -40,6 +44,8 @@ class EasyFirst(LengthBeam):
 
     needs = ("length", "disco")
     stages = (plan, update)
+    scoring = score
+    honours = LAID_OUT
 
     def complete(
         self, engine: Engine, canvas: Canvas, condition: Sequence[Array], trace: Trace | None
@@ -52,6 +58,5 @@ class EasyFirst(LengthBeam):
             )
         return passes
 
-    def rehearse(self, engine: Engine, batch: Batch) -> None:
-        ease = engine.full((len(batch), 2), 0.0)
-        rehearse_pass(engine, update, [ease, *self.plan(engine, batch)[2:]], self.mask)
+    def context_for_rehearsal(self, engine: Engine, batch: Batch) -> Sequence[Array]:
+        return [engine.full((len(batch), 2), 0.0), *super().context_for_rehearsal(engine, batch)]

@@ -1,27 +1,33 @@
 """Searches over a canvas of predicted length: one pass, Mask-Predict, and rewriting."""
 
-from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import batched
 from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
 
 from unigen.config import Count, NonNegative, Options
 from unigen.decoder import Decoder, Trace
 from unigen.decoders.candidates import (
-    Proposer,
     check_lengths,
     collapse,
     likeliest_lengths,
     penalised,
-    shorter_lengths,
-    trace_first,
-    without_blanks,
 )
-from unigen.decoders.refinement import Canvas, masked_logits, place, refine, rehearse_pass, split_pass, write
-from unigen.decoders.sampling import draw_tokens, noise_for
+from unigen.decoders.canvas_search import (
+    LAID_OUT,
+    CanvasSearch,
+    Opening,
+    generator_for,
+    requests_of,
+    source_of,
+)
+from unigen.decoders.consensus import agreement
+from unigen.decoders.refinement import Canvas, masked_logits, refine, rehearse_pass, split_pass, write
 from unigen.engine import Engine, Stage
 from unigen.errors import UserError
-from unigen.streams import Array, Batch, Hypotheses
+from unigen.streams import Array, Batch, Hypotheses, Stream
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -43,15 +49,11 @@ def fill(model: Model, *inputs: Tensor) -> tuple[Tensor, ...]:
     return write(this, masked_logits(model, this, condition), model.heads["masked"].codec.mask)
 
 
-def fill_at_random(model: Model, *inputs: Tensor) -> tuple[Tensor, ...]:
-    this, (noise, *condition) = split_pass(inputs)
-    drawn = draw_tokens(
-        masked_logits(model, this, condition), noise.flatten(0, 1).index_select(0, this.masked)
-    )
-    return place(this, *drawn, model.heads["masked"].codec.mask)
+def score(model: Model, *inputs: Tensor) -> tuple[Tensor]:
+    return (masked_logits(model, *split_pass(inputs)),)
 
 
-class LengthBeam(Proposer):
+class LengthBeam(CanvasSearch):
     """Decodes the likeliest lengths as one batch. The best mean log-probability wins."""
 
     @dataclass(frozen=True, kw_only=True, slots=True)
@@ -62,61 +64,71 @@ class LengthBeam(Proposer):
         """A candidate's log-probability is divided by its length to this power; more favours long ones."""
         merge_repeats: bool = False
         """Write a run of equal tokens once. It helps a weak model, but no output can then say "two two"."""
+        consensus: bool = False
+        """Keep the candidate that is most like the others (minimum Bayes risk), and not the likeliest."""
 
     needs: ClassVar[tuple[str, ...]] = ("length", "masked")
     stages: ClassVar[tuple[Stage, ...]] = (plan, fill)
     """The first gives the length head's scores, and what the others need of the source."""
 
-    @abstractmethod
-    def complete(
-        self, engine: Engine, canvas: Canvas, condition: Sequence[Array], trace: Trace | None
-    ) -> Array:
-        """Fill a canvas of masks in place, and return each row's number of passes."""
-
-    @property
-    def mask(self) -> int:
-        return self.codecs["target"].tokens().mask
+    by_threshold: ClassVar[bool] = False
+    """True if the second stage takes thresholds."""
 
     def check(self) -> None:
         check_lengths(self.config.lengths, self.heads["length"])
+        if "source" not in self.codecs and self.config.lengths > 1:
+            raise UserError("decoder.lengths ranks the lengths for a source, and this task has none")
+
+    def for_sampling(self) -> Decoder | None:
+        if sampler := super().for_sampling():  # the best of several would no longer be a draw
+            single = {key: 1 for key in ("lengths", "samples") if hasattr(self.config, key)}
+            sampler.config = replace(self.config, **single)
+        return sampler
 
     def plan(self, engine: Engine, batch: Batch) -> Sequence[Array]:
-        return engine.run(self.stages[0], batch["source"].values, batch["source"].lengths)
+        return engine.run(self.stages[0], *source_of(engine, batch))
 
-    def with_noise(
-        self, engine: Engine, batch: Batch, shape: tuple[int, int], condition: Sequence[Array]
-    ) -> Sequence[Array]:
-        """What the passes read besides a canvas of this shape."""
-        return condition
-
-    def propose(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
-        xp, count, codec = engine.xp, self.config.lengths, self.codecs["target"].tokens()
+    def open(self, engine: Engine, batch: Batch) -> Opening:
         scores, first, *condition = self.plan(engine, batch)
-        lengths = likeliest_lengths(engine, scores, first, count)
-        if count > 1:
-            owners = engine.arange(lengths.shape[0]) // count
-            condition = [array[owners] for array in condition]
-        passes, changed = engine.full(lengths.shape, 0), engine.full(lengths.shape, True)
-        while True:  # once, unless a candidate exceeds its budget and gets a shorter canvas
-            shape = (lengths.shape[0], int(xp.max(lengths)))
-            canvas = Canvas(engine.full(shape, self.mask), engine.full(shape, 0.0), lengths)
-            given = self.with_noise(engine, batch, shape, condition)
-            passes = passes + changed * self.complete(engine, canvas, given, trace_first(trace, count))
-            target = without_blanks(engine, codec, canvas.tokens, lengths)
-            if self.config.merge_repeats:
-                target = collapse(engine, target)
-            if (shorter := shorter_lengths(engine, codec, batch, target, lengths)) is None:
-                break
-            lengths, changed = shorter, shorter < lengths
-        scores = penalised(engine, canvas.scores(engine), lengths, count, self.config.length_penalty)
-        return Hypotheses({"target": target}, scores, passes)
+        if "source" in self.codecs:
+            lengths = likeliest_lengths(engine, scores, first, self.config.lengths)
+        else:
+            bounds = np.exp(engine.to_numpy(scores[0]), dtype=np.float64).cumsum()
+            draws = [generator_for(request, 0).random() for request in requests_of(batch)]
+            lengths = engine.array(np.searchsorted(bounds / bounds[-1], draws))
+        each = getattr(self.config, "samples", 1)
+        return Opening(engine.xp.repeat(lengths, each) if each > 1 else lengths, condition)
+
+    def present(self, engine: Engine, canvas: Canvas, count: int) -> tuple[Stream, Array]:
+        target, scores = super().present(engine, canvas, count)
+        scores = penalised(engine, scores, canvas.lengths, count, self.config.length_penalty)
+        return collapse(engine, target) if self.config.merge_repeats else target, scores
+
+    def ranks(self, engine: Engine, found: Hypotheses, count: int) -> Array:
+        if not self.config.consensus or count < 3:  # two agree with each other alike
+            return found.scores
+        target = found.streams["target"].map(engine.to_numpy)
+        rows = [ids[:length].tolist() for ids, length in zip(target.values, target.lengths, strict=True)]
+        return engine.array(np.concatenate([agreement(own) for own in batched(rows, count, strict=True)]))
+
+    def context_for_rehearsal(self, engine: Engine, batch: Batch) -> Sequence[Array]:
+        return self.plan(engine, batch)[2:]
 
     def rehearse(self, engine: Engine, batch: Batch) -> None:
-        rehearse_pass(engine, self.stages[1], self.plan(engine, batch)[2:], self.mask)
+        thresholds = self.by_threshold and self.stages[1] is not type(self).scoring
+        context = [
+            *[engine.full((len(batch),), 0.0)] * thresholds,
+            *self.context_for_rehearsal(engine, batch),
+        ]
+        rehearse_pass(engine, self.stages[1], context, self.mask)
+        self.rehearse_pull(engine, len(batch))
 
 
 class OnePass(LengthBeam):
     """The likeliest token at each position of a predicted length."""
+
+    scoring = score
+    honours = LAID_OUT
 
     def complete(
         self, engine: Engine, canvas: Canvas, condition: Sequence[Array], trace: Trace | None
@@ -134,14 +146,14 @@ class MaskPredict(LengthBeam):
         rewrite: bool = False
         """Predict every position at each pass, not only the masked ones (SMART, CMLMC)."""
 
+    scoring = score
+    honours = LAID_OUT
+
     @classmethod
     def misfit(cls, heads: Mapping[str, Options]) -> str | None:
         head = heads["masked"]
         mixes = head.get("corruption") not in ("all", "perturb") or head.get("glancing")
         return None if mixes else "training on partly hidden targets, as model=cmlm has"
-
-    def for_sampling(self) -> Decoder | None:
-        return self.sibling(SampledMasks, replace(self.config, lengths=1))
 
     def check(self) -> None:
         super().check()
@@ -151,33 +163,18 @@ class MaskPredict(LengthBeam):
     def complete(
         self, engine: Engine, canvas: Canvas, condition: Sequence[Array], trace: Trace | None
     ) -> Array:
-        iterations = self.config.iterations
+        iterations, masks = self.config.iterations, engine.xp.count_nonzero(canvas.free(engine), axis=1)
         return refine(
             engine,
             self.stages[1],
             canvas,
             condition,
             mask=self.mask,
-            masks_after=lambda done: canvas.lengths * (iterations - done) // iterations,
+            masks_after=lambda done: masks * (iterations - done) // iterations,
             revise=True,
             rewrites=iterations * self.config.rewrite,
             trace=trace,
         )
-
-
-class SampledMasks(MaskPredict):
-    """Mask-Predict at the likeliest length, with each token drawn at random."""
-
-    stages = (plan, fill_at_random)
-
-    def with_noise(
-        self, engine: Engine, batch: Batch, shape: tuple[int, int], condition: Sequence[Array]
-    ) -> Sequence[Array]:
-        return [noise_for(engine, batch, shape[1]), *condition]
-
-    def rehearse(self, engine: Engine, batch: Batch) -> None:
-        condition = self.with_noise(engine, batch, (len(batch), 2), self.plan(engine, batch)[2:])
-        rehearse_pass(engine, fill_at_random, condition, self.mask)
 
 
 class Rewrite(LengthBeam):
@@ -187,6 +184,9 @@ class Rewrite(LengthBeam):
     class Config(LengthBeam.Config):
         iterations: Count = 10
         """The most passes."""
+
+    scoring = score
+    honours = LAID_OUT
 
     @classmethod
     def misfit(cls, heads: Mapping[str, Options]) -> str | None:

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from unigen.config import Count, Share
-from unigen.decoder import Trace
+from unigen.decoder import Decoder, Trace
 from unigen.decoders.candidates import Proposer, keep_best
 from unigen.decoders.context import pack, unpack
 from unigen.decoders.ctc_beam import CtcBeam, likeliest_symbols
@@ -108,6 +108,10 @@ class OrthrosCmlm(Rescored, MaskPredict):
     needs = (*MaskPredict.needs, "causal")
     encoding = plan
     stages = (plan_with_context, fill, rescore)
+    scoring, honours = None, ()
+
+    def for_sampling(self) -> Decoder | None:
+        return self.sibling(MaskPredict, self.config).for_sampling()
 
 
 class OrthrosCtc(Rescored, CtcBeam):

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unigen.codecs.base import Codec, TokenCodec
+from unigen.codecs.constraints import Controls
 from unigen.decoder import Decoder, Trace
 from unigen.decoders.candidates import Proposer, keep_best
 from unigen.engine import Engine
@@ -105,6 +106,12 @@ class Reranked(Decoder):
         self.proposer = proposer
         self.rerankers = rerankers
         self.weight = weight
+
+    def for_controls(self) -> Decoder | None:
+        return self.proposer.for_controls()
+
+    def accept(self, controls: Controls) -> None:
+        self.proposer.accept(controls)
 
     def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
         found = self.proposer.propose(engine, batch, trace)

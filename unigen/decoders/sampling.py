@@ -19,19 +19,25 @@ CHOICES = 10  # a token is drawn from this many of the likeliest
 class Draw(NamedTuple):
     seed: tuple[int, ...]
     temperature: float
+    top_p: float = 1.0
 
 
 def noise_for(engine: Engine, batch: Batch, time: int) -> Array:
-    """(batch, time, CHOICES) to add to the best scores; zero for a row that is not sampled."""
-    noise = np.zeros((len(batch), time, CHOICES), np.float32)
+    """(batch, time, CHOICES + 1) to add to the best scores, then 1 - top-p; zero for a row not sampled."""
+    noise = np.zeros((len(batch), time, CHOICES + 1), np.float32)
     for row, request in enumerate(batch.requests):
         if draw := request.get(DRAW):
-            noise[row] = draw.temperature * np.random.default_rng(draw.seed).gumbel(size=noise.shape[1:])
+            noise[row, :, :-1] = draw.temperature * np.random.default_rng(draw.seed).gumbel(
+                size=(time, CHOICES)
+            )
+            noise[row, :, -1] = 1 - draw.top_p
     return engine.array(noise)
 
 
 def draw_tokens(logits: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-    """Ids and their probabilities, for logits (..., vocabulary) and noise (..., CHOICES)."""
+    """Ids and their probabilities, for logits (..., vocabulary) and noise (..., CHOICES + 1)."""
     scores, ids = logits.float().log_softmax(dim=-1).topk(CHOICES, dim=-1)
-    chosen = (scores + noise).argmax(dim=-1, keepdim=True)
+    shares = scores.softmax(dim=-1)
+    is_inside = shares.cumsum(dim=-1) - shares <= 1 - noise[..., -1:]
+    chosen = (scores + noise[..., :-1]).where(is_inside, -1e9).argmax(dim=-1, keepdim=True)
     return ids.gather(-1, chosen)[..., 0], scores.gather(-1, chosen)[..., 0].exp()

@@ -27,11 +27,8 @@ if TYPE_CHECKING:
 OWN = 3  # a frame's choices: a blank, its word, that with its case flipped, and its likeliest other word
 
 
-def choose(
-    model: Model, values: Tensor, lengths: Tensor, frames: Tensor, counts: Tensor
-) -> tuple[Tensor, ...]:
-    scores = model.heads["selection"](model.encode(values, lengths), frames)
-    return scores, counts + 0  # an engine drops an input that nothing reads
+def choose(model: Model, values: Tensor, lengths: Tensor, frames: Tensor, _: Tensor) -> tuple[Tensor]:
+    return (model.heads["selection"](model.encode(values, lengths), frames),)
 
 
 class Frames:
@@ -93,7 +90,7 @@ class Select(WordLevel):
         return frames.spell(path), math.exp(scores[places, path].mean())
 
     def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
-        words, (scores, _) = self.read(engine, batch)
+        words, (scores,) = self.read(engine, batch)
         usual = Budget(self.config.words, self.config.characters)
         rows = [
             self._row(own, table[: len(own)], request.get(BUDGET, usual))

@@ -1,5 +1,6 @@
 """The CPU engine: stages run as ONNX Runtime graphs on NumPy arrays, without PyTorch."""
 
+import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -26,10 +27,10 @@ class Graph:
     def __init__(self, path: Path) -> None:
         self._content = path.read_bytes()  # the folder may move or change while the engine is in use
         self.is_small = len(self._content) <= SMALL_GRAPH_BYTES
-        self._sessions: dict[int, tuple[Any, list[str], list[str]]] = {}
+        self._sessions: dict[int, tuple[Any, dict[str, int], list[str]]] = {}
         self._opening = threading.Lock()
 
-    def _open(self, threads: int) -> tuple[Any, list[str], list[str]]:
+    def _open(self, threads: int) -> tuple[Any, dict[str, int], list[str]]:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 3
@@ -42,15 +43,16 @@ class Graph:
             providers=["CPUExecutionProvider"],
             disabled_optimizers=["SkipLayerNormFusion"],  # the fused kernel takes nine times as long
         )
-        inputs, outputs = session.get_inputs(), session.get_outputs()
-        return session, [node.name for node in inputs], [node.name for node in outputs]
+        # An input that nothing reads is not in the graph, so each is found by the number in its name.
+        inputs = {node.name: int(re.findall(r"\d+", node.name)[0]) for node in session.get_inputs()}
+        return session, inputs, [node.name for node in session.get_outputs()]
 
     def run(self, arrays: Sequence[NDArray[Any]], threads: int) -> Sequence[NDArray[Any]]:
         with self._opening:
             if threads not in self._sessions:
                 self._sessions[threads] = self._open(threads)
         session, inputs, outputs = self._sessions[threads]
-        results: list[NDArray[Any]] = session.run(outputs, dict(zip(inputs, arrays, strict=True)))
+        results: list[NDArray[Any]] = session.run(outputs, {name: arrays[at] for name, at in inputs.items()})
         return results
 
 
@@ -58,9 +60,13 @@ class OnnxEngine(Engine):
     xp = np
 
     def __init__(
-        self, build: Callable[[Decoder], Mapping[Stage, Path]], description: str, threads: int
+        self,
+        build: Callable[[Decoder], Mapping[Stage, Path]],
+        eager: Callable[[], Engine],
+        description: str,
+        threads: int,
     ) -> None:
-        self._build = build
+        self._build, self._eager = build, eager
         self.graphs: dict[Stage, Graph] = {}
         self.description = description
         self.threads = threads
@@ -88,6 +94,9 @@ class OnnxEngine(Engine):
         with ThreadPoolExecutor(self.threads) as pool:
             results = pool.map(partial(work, alone), chain(first, rest), buffersize=ahead)
             yield from results if ahead else list(results)
+
+    def eager(self) -> Engine:
+        return self._eager()
 
     def prepare(self, decoder: Decoder) -> None:
         if not self.graphs.keys() >= set(decoder.stages):

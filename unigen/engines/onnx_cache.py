@@ -13,12 +13,12 @@ import onnxruntime
 from unigen.checkpoint import ENGINES, WEIGHTS, Checkpoint
 from unigen.console import note
 from unigen.decoder import Decoder
-from unigen.engine import Stage
+from unigen.engine import Engine, Stage
 from unigen.engines.onnx import OnnxEngine
 from unigen.engines.processor import int8_weight_bits
 from unigen.storage import write_text
 
-GRAPH_CODE = ("nn/*.py", "models/*.py", "decoders/*.py", "engines/onnx_*.py", "model.py")
+GRAPH_CODE = ("nn/*.py", "models/*.py", "decoders/*.py", "engines/onnx_*.py", "model.py", "schedules.py")
 NOT_PLUGINS = ("unigen", "torch", "transformers", "__main__")
 
 
@@ -45,9 +45,19 @@ def _is_built(graph: Path) -> bool:
 
 
 def open_onnx_engine(checkpoint: Checkpoint, decoder: Decoder, *, int8: bool, threads: int) -> OnnxEngine:
-    engine = OnnxEngine(partial(_built, checkpoint, int8), f"onnx {'int8' if int8 else 'fp32'}", threads)
+    build, eager = partial(_built, checkpoint, int8), partial(_eager, checkpoint, threads)
+    engine = OnnxEngine(build, eager, f"onnx {'int8' if int8 else 'fp32'}", threads)
     engine.prepare(decoder)
     return engine
+
+
+def _eager(checkpoint: Checkpoint, threads: int) -> Engine:
+    import torch
+
+    from unigen.engines.eager import EagerEngine
+
+    torch.set_num_threads(threads)
+    return EagerEngine(checkpoint.model())
 
 
 def _built(checkpoint: Checkpoint, int8: bool, decoder: Decoder) -> dict[Stage, Path]:

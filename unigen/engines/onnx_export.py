@@ -20,7 +20,7 @@ from unigen.engines.onnx_modules import FRAME_SCALED, fuse
 from unigen.engines.onnx_rewrites import quantise_early
 from unigen.engines.rehearsal import input_ranges, stage_inputs
 from unigen.model import Model
-from unigen.nn.backbone import Backbone
+from unigen.nn.backbone import Borrowed
 from unigen.storage import replacing
 
 OPSET = 23
@@ -57,8 +57,9 @@ def export_stages(
     with input_ranges(model) as called:
         examples = stage_inputs(model, decoder, checkpoint.task.inputs)
     parts = {base for part in model.modules() for base in type(part).__mro__}
-    outliers = isinstance(model.encoder, Backbone) and model.encoder.has_outliers
-    unscaled = {name: None for name in called if outliers and name.startswith("encoder.")}
+    borrowed = {name: part for name, part in model.named_modules() if isinstance(part, Borrowed)}
+    outliers = tuple(f"{name}." for name, part in borrowed.items() if part.has_outliers)
+    unscaled = {name: None for name in called if name.startswith(outliers)}
     fuse(model, checkpoint.findings.ranges | unscaled, bits)
     for name in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.ERROR)

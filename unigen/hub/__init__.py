@@ -9,7 +9,7 @@ from pathlib import Path
 from unigen.console import note
 
 HUB = "hf:"
-CONVERSION = 1  # raise it when the same model would convert differently
+CONVERSION = 2  # raise it when the same model would convert differently
 
 
 def locate(checkpoint: str | PathLike[str]) -> Path:

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 import transformers
+from safetensors.torch import save_file
 from torch import Tensor
 
 from unigen.checkpoint import Checkpoint, Findings
@@ -15,6 +16,7 @@ from unigen.codecs.pretrained import PretrainedText
 from unigen.config import Options, without
 from unigen.errors import UserError
 from unigen.hub.fetching import fetch
+from unigen.nn.masked_lm import PREDICTOR
 
 TEXT = ("bert", "distilbert", "roberta", "xlm-roberta")
 VISION = ("vit", "dinov2")
@@ -28,13 +30,30 @@ DISTILBERT_PARTS = (
     *(f"attention.{part}_lin" for part in ("q", "k", "v", "out")),
     *("sa_layer_norm", "ffn.lin1", "ffn.lin2", "output_layer_norm"),
 )
+PREDICTORS = {  # a masked language model's linear layer and norm, after the stack
+    "bert": ("cls.predictions.transform.dense", "cls.predictions.transform.LayerNorm"),
+    "distilbert": ("vocab_transform", "vocab_layer_norm"),
+} | dict.fromkeys(("roberta", "xlm-roberta"), ("lm_head.dense", "lm_head.layer_norm"))
 
 
-def _network(name: str) -> Any:
-    network, report = fetch(transformers.AutoModel, name, dtype="float32", output_loading_info=True)
-    if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
-        raise UserError(f"hf:{name} lacks the weights {missing[0]}")
-    return network.requires_grad_(False)
+def _network(name: str, loader: Any = transformers.AutoModel) -> tuple[Any, bool]:
+    """The network, and whether it has the weights of its head too."""
+    network, report = fetch(loader, name, dtype="float32", output_loading_info=True)
+    body = "" if network.base_model is network else f"{network.base_model_prefix}."
+    missing = sorted(key for key in report["missing_keys"] if "pooler" not in key)
+    if lacking := [key for key in missing if key.startswith(body)]:
+        raise UserError(f"hf:{name} lacks the weights {lacking[0]}")
+    return network.requires_grad_(False), not missing
+
+
+def _predictor(whole: Any) -> dict[str, Tensor]:
+    parts = zip(("transform.0", "transform.2"), PREDICTORS[whole.config.model_type], strict=True)
+    weights = {
+        f"{own}.{kind}": weight
+        for own, path in parts
+        for kind, weight in whole.get_submodule(path).named_parameters()
+    }
+    return weights | {"bias": whole.get_output_embeddings().bias}
 
 
 def _store(
@@ -68,7 +87,9 @@ def convert_text(name: str, config: Any, folder: Path) -> None:
     activation = getattr(config, "hidden_act", None) or config.activation
     if activation != "gelu" or getattr(config, "position_embedding_type", "absolute") != "absolute":
         raise UserError(f"hf:{name} departs from BERT's layers, which have GELU and absolute positions")
-    tokenizer, network = fetch(transformers.AutoTokenizer, name), _network(name)
+    tokenizer = fetch(transformers.AutoTokenizer, name)
+    whole, has_head = _network(name, transformers.AutoModelForMaskedLM)
+    network, predicts = whole.base_model, has_head and config.tie_word_embeddings
     front = network.embeddings
     positions = front.position_embeddings.weight[
         config.pad_token_id + 1 if "roberta" in config.model_type else 0 :
@@ -92,13 +113,16 @@ def convert_text(name: str, config: Any, folder: Path) -> None:
         "positions": len(positions),
         "epsilon": front.LayerNorm.eps,
         "opening": tokenizer.cls_token_id,
+        "predicts_masks": predicts,
     }
     task = {"name": "seq2seq", "vocabulary": "borrowed"}
     _store(folder, task, config, {"name": "bert", "settings": settings}, codec, weights)
+    if predicts:
+        save_file(_predictor(whole), folder / PREDICTOR)
 
 
 def convert_vision(name: str, config: Any, folder: Path) -> None:
-    network = _network(name)
+    network = _network(name)[0]
     processor = fetch(transformers.AutoImageProcessor, name, backend="pil")
     backbone = {
         "name": "transformers_vision",

@@ -45,6 +45,33 @@ class Distinct:
         return scores
 
 
+class SelfBleu:
+    """The mean BLEU of each output, with all the others as its references. High is alike."""
+
+    def __call__(self, outputs: Sequence[str], references: Sequence[Sequence[str]]) -> Scores:
+        from sacrebleu.metrics.bleu import BLEU
+
+        rows = [tokenise(output.lower()) for output in outputs]
+        if len(rows) < 2:
+            return {}
+        matches = zip(*(self._matches(rows, order) for order in range(1, 5)), strict=True)
+        sizes, scores = Counter(map(len, rows)), []
+        for words, own in zip(rows, matches, strict=True):
+            others = (size for size, count in sizes.items() if count > (size == len(words)))
+            nearest = min(others, key=lambda size: (abs(size - len(words)), size))
+            totals = [max(0, len(words) - skip) for skip in range(4)]
+            scores.append(BLEU.compute_bleu(list(own), totals, len(words), nearest, "exp", None, True).score)
+        return {"self_bleu": fmean(scores)}
+
+    @staticmethod
+    def _matches(rows: Sequence[Sequence[str]], order: int) -> list[int]:
+        """An n-gram's two highest counts are enough to know its highest in any row but one."""
+        counted, highest = [ngrams(words, order) for words in rows], dict[tuple[str, ...], list[int]]()
+        for gram, count in (pair for counts in counted for pair in counts.items()):
+            highest[gram] = sorted([*highest.get(gram, [0]), count])[-2:]
+        return [sum(min(count, highest[gram][0]) for gram, count in counts.items()) for counts in counted]
+
+
 def _caption_words(text: str) -> list[str]:
     return [word for word in tokenise(text.lower()) if word.strip("'\"`.?!,:;-")]
 

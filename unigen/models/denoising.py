@@ -15,7 +15,7 @@ from unigen.streams import Stream
 if TYPE_CHECKING:
     from unigen.models.masked import MaskedHead
 
-type Corruption = Literal["mask", "all", "remask", "correct", "perturb", "unroll"]
+type Corruption = Literal["mask", "absorb", "all", "remask", "correct", "perturb", "unroll"]
 
 CORRECTED = 0.3  # of the visible tokens
 PERTURBED = 1 / 3  # of a target's positions
@@ -40,6 +40,11 @@ class Exercise:
         """Between one position and all of them."""
         counts = (self.draw_for_rows()[:, 0] * self.target.lengths).long() + 1
         return choose(self.real, counts, self.lesson.noise)
+
+    def weights(self, masked: Tensor) -> Tensor:
+        """(batch,) what makes the losses at `some` masks an estimate of the whole target's, in any order."""
+        weights: Tensor = self.target.lengths / masked.sum(dim=1).clamp(min=1)
+        return weights
 
     def random_tokens(self) -> Tensor:
         return self.head.ordinary[(self.draw().double() * len(self.head.ordinary)).long()]
@@ -71,6 +76,12 @@ def mask(this: Exercise) -> Tensor:
     """CMLM."""
     masked = this.some()
     return 2 * this.learn(this.masks.where(masked, this.gold), masked)[0]  # the trainer divides by all tokens
+
+
+def absorb(this: Exercise) -> Tensor:
+    """MDLM. Drawing the number of masks, and not their rate, gives the same bound with less noise."""
+    masked = this.some()
+    return this.weights(masked) * this.learn(this.masks.where(masked, this.gold), masked)[0]
 
 
 def remask(this: Exercise) -> Tensor:
@@ -125,6 +136,7 @@ def unroll(this: Exercise) -> Tensor:
 
 CORRUPTIONS: dict[Corruption, Callable[[Exercise], Tensor]] = {
     "mask": mask,
+    "absorb": absorb,
     "all": hide_all,
     "remask": remask,
     "correct": correct,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -17,10 +17,11 @@ from unigen.nn.resampling import frames_at
 from unigen.streams import Batch
 
 CLASSIFIERS = ("class", "offset", "token")
+LONGEST_PRIOR = 4096
 
 
 class LengthHead(Head):
-    """Ranks the lengths that an output may have."""
+    """Ranks the lengths that an output may have: with no source, by how often the data has each."""
 
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(Head.Config):
@@ -33,9 +34,16 @@ class LengthHead(Head):
         """How many lengths are ranked."""
 
     room = "classes"
+    needs_source: ClassVar[bool] = False
 
     def __init__(self, config: Config, parts: Parts) -> None:
         super().__init__(config, parts)
+        self.alone = parts.source_kind is None
+        if self.alone:
+            if config.kind != "count":
+                raise UserError("model.heads.length.kind needs a source to read")
+            self.counts = nn.Buffer(torch.zeros(LONGEST_PRIOR))
+            return
         if config.kind == "token" and parts.source_kind != "tokens":
             raise UserError("a length token needs a source of text; choose another model.heads.length.kind")
         if config.kind == "count":
@@ -45,7 +53,10 @@ class LengthHead(Head):
         self.scale = parts.size.width**-0.5  # keeps one update from moving a sum over many frames too far
 
     def fit(self, sample: Iterable[tuple[Tensor, Batch]]) -> None:
-        if self.config.ratio is None:
+        if self.alone:
+            lengths = torch.cat([batch[self.config.stream].lengths for _, batch in sample])
+            self.counts.copy_(lengths.clamp(max=LONGEST_PRIOR - 1).bincount(minlength=LONGEST_PRIOR))
+        elif self.config.ratio is None:
             pairs = [(row, batch[self.config.stream].lengths) for row, batch in sample]
             frames, tokens = (torch.cat(side).double() for side in zip(*pairs, strict=True))
             ratio = float(tokens.sum() / frames.sum())
@@ -72,6 +83,8 @@ class LengthHead(Head):
 
     def scores(self, memory: Memory) -> tuple[Tensor, Tensor]:
         """(batch, classes) scores of consecutive lengths, and (batch,) the first of those lengths."""
+        if self.alone:
+            return self.counts.clamp(min=1e-30).log().expand(memory.lengths.shape[0], -1), memory.lengths * 0
         kind = self.config.kind
         centres = self._count(memory) if kind == "count" else self._line(memory.lengths)
         first = self._first(centres)
@@ -91,7 +104,17 @@ class LengthHead(Head):
         classes: Tensor = batch[self.config.stream].lengths - self._first(self._line(frames))
         return (classes >= 0) & (classes < int(self.config.classes))
 
+    def bound(self, memory: Memory, batch: Batch, lesson: Lesson) -> Tensor | None:
+        """One more row's worth of probability is spread over all lengths, so that none is impossible."""
+        if not self.alone:
+            return None
+        lengths: Tensor = batch[self.config.stream].lengths
+        seen = self.counts[lengths.clamp(max=LONGEST_PRIOR - 1)] * (lengths < LONGEST_PRIOR)
+        return -((seen + 1 / ((lengths + 1) * (lengths + 2))) / (self.counts.sum() + 1)).log()
+
     def loss(self, memory: Memory, batch: Batch, lesson: Lesson) -> Loss:
+        if self.alone:
+            return Loss(memory.states.new_zeros(()))
         lengths, ranked = batch[self.config.stream].lengths, self.learnable(memory.lengths, batch)
         if self.config.kind in CLASSIFIERS:
             scores, first = self.scores(memory)

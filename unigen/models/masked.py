@@ -53,8 +53,9 @@ class MaskedHead(ParallelHead):
         super().__init__(config, parts)
         width = parts.size.width
         self.copies = config.inputs not in ("mask", "noise")
-        ordinary = [token for token in range(self.codec.size) if token not in self.codec.special]
-        self.ordinary = nn.Buffer(torch.tensor(ordinary), persistent=False)
+        if self.copies and "source" not in parts.codecs:
+            raise UserError(f"inputs={config.inputs} copies the source, and this task has none")
+        self.ordinary = nn.Buffer(torch.tensor(self.codec.ordinary), persistent=False)
         if config.inputs == "attention":
             self.copy_keys = zeroed(nn.Linear(width, width))
         if config.ordered:
@@ -64,8 +65,7 @@ class MaskedHead(ParallelHead):
                 zeroed(attention.get_submodule("output"))  # type: ignore[arg-type]
 
     def condition(self, memory: Memory) -> list[Tensor]:
-        """All that `states` needs of the source, computed once: arrays whose first axis is the batch."""
-        arrays = self.read(memory).arrays()
+        arrays = super().condition(memory)
         if self.copies:
             embeds = self.config.inputs != "kernel" and memory.inputs is not None
             arrays.append(memory.inputs if embeds else memory.states)  # type: ignore[arg-type]

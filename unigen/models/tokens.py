@@ -11,9 +11,17 @@ from torch import Tensor
 from unigen.config import Count
 from unigen.model import Head, Parts
 from unigen.nn.encoder import Memory
+from unigen.nn.layers import within
 from unigen.nn.transformer import Context, Transformer
 from unigen.nn.vocabulary import OutputLayer
 from unigen.streams import Batch
+
+
+def token_counts(sample: Iterable[tuple[Tensor, Batch]], stream: str, size: int) -> Tensor:
+    """(size,) how often each id occurs in the batches that a head is fitted to."""
+    streams = (batch[stream] for _, batch in sample)
+    ids = [own.values[within(own.lengths, own.values.shape[1])] for own in streams]
+    return torch.cat(ids).bincount(minlength=size).float()
 
 
 class TokenHead(Head):
@@ -24,11 +32,12 @@ class TokenHead(Head):
         assert parts.embedding is not None
         self.codec = parts.codec.tokens()
         self.embedding = parts.embedding
-        build = parts.pretrained_stack or partial(Transformer, parts.size, parts.layers, reads_source=True)
+        reads = "source" in parts.codecs
+        build = parts.pretrained_stack or partial(Transformer, parts.size, parts.layers, reads_source=reads)
         self.stack = build() if parts.layers else None
         unused = range(self.codec.size, self.embedding.num_embeddings)
-        forbidden = [*self.codec.special.difference(may_write), *unused]
-        self.output = OutputLayer(self.embedding, forbidden, tied=not self.codec.is_borrowed)
+        self.forbidden = [*self.codec.special.difference(may_write), *unused]
+        self.output = OutputLayer(self.embedding, self.forbidden, tied=not self.codec.is_borrowed)
 
     def read(self, memory: Memory) -> Context:
         assert self.stack is not None
@@ -36,6 +45,10 @@ class TokenHead(Head):
         if memory.positions is not None:
             placed = placed + self.stack.positions(memory.positions)
         return self.stack.read(placed, memory.visible)
+
+    def condition(self, memory: Memory) -> list[Tensor]:
+        """All that a pass needs of the source, computed once: arrays whose first axis is the batch."""
+        return self.read(memory).arrays()
 
     def run(
         self,

@@ -20,6 +20,9 @@ class Borrowed(nn.Module):
     rate_share = 1.0
     """The share of the learning rate that suits them."""
 
+    has_outliers = False
+    """Its frames differ too much in size to share an int8 scale, so each takes its own at run time."""
+
     def borrowed(self) -> Iterable[nn.Parameter]:
         """Its other weights are new, and learn at the full rate."""
         return self.parameters()
@@ -31,9 +34,6 @@ class Backbone(Borrowed, ABC):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config:
         """A subclass's own `Config` becomes its `model.backbone.*` options."""
-
-    has_outliers = False
-    """Its frames differ too much in size to share an int8 scale, so each takes its own at run time."""
 
     def __init__(self, config: Any, codec: Codec) -> None:
         super().__init__()

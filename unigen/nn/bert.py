@@ -35,6 +35,7 @@ class Settings:
     positions: Count
     epsilon: Positive
     opening: Natural  # the id that begins every row
+    predicts_masks: bool = False  # the masked language model's head came with it
 
 
 class PostNormLayer(nn.Module):
@@ -100,7 +101,9 @@ class BertStack(Transformer, Borrowed):
         )
         self.norm = nn.LayerNorm(own.width) if reads_source else nn.Identity()  # type: ignore[assignment]
         self.gain = nn.Buffer(torch.ones(()), persistent=reads_source)  # from our embeddings' scale to BERT's
-
+        usual = 0.06 if own.width <= 384 else 0.015
+        self.rate_share = usual if config.rate_share is None else config.rate_share
+        self.has_outliers = config.frame_scales
         for weight in self.borrowed():
             weight.requires_grad_(not frozen)
 
@@ -126,7 +129,7 @@ class BertStack(Transformer, Borrowed):
             raise UserError("this model's attention does not go with model.pretrained_decoder")
         states, cache = self.dropout(self.entry(inputs * self.gain + self.positions(positions))), []
         for index, layer in enumerate(self.layers):
-            source = (context.layers[index], context.visible) if context else None
+            source = (context.layers[index], context.visible) if context and context.layers else None
             states, present = layer(states, visible, source, past[index] if past else None)
             cache.append(present)
             if after_layer is not None:
@@ -157,22 +160,16 @@ class Bert(Backbone):
         if (config.layers or 0) > own.layers:
             raise UserError(f"model.backbone.layers={config.layers}, but the encoder has {own.layers}")
         super().__init__(config, codec)
-        self.has_outliers, self.end = config.frame_scales, codec.end
+        self.end = codec.end
         self.context_follows = codec.end if codec.has_context else None
         self.pieces = nn.Buffer(torch.zeros(codec.pieces, own.width))
         self.shapes = nn.Embedding(SHAPES, own.width)
         nn.init.zeros_(self.shapes.weight)
-        self.stack = self._stack(frozen=config.tuning != "tuned")
+        self.stack = BertStack(config, frozen=config.tuning != "tuned")
         self.shapes.requires_grad_(config.tuning != "frozen")
 
-    def _stack(self, **options: bool) -> BertStack:
-        stack = BertStack(self.config, **options)
-        usual = 0.06 if self.config.settings.width <= 384 else 0.015
-        stack.rate_share = usual if self.config.rate_share is None else self.config.rate_share
-        return stack
-
     def decoder(self, *, frozen: bool) -> Transformer:
-        return self._stack(frozen=frozen, reads_source=True)
+        return BertStack(self.config, frozen=frozen, reads_source=True)
 
     def frames(self, values: Tensor, lengths: Tensor) -> Tensor:
         return before_context(values, lengths, self.context_follows) + 1

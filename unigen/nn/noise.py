@@ -30,3 +30,7 @@ class Noise:
         for size in shape:
             words = _scramble(words[..., None] ^ _scramble(np.arange(size, dtype=np.uint64)))
         return torch.from_numpy((words >> np.uint64(40)).astype(np.float32) / 2**24).to(self.device)
+
+    def normal(self, *shape: int) -> Tensor:
+        normal: Tensor = torch.special.ndtri(self.uniform(*shape).clamp(min=2**-25))
+        return normal

@@ -84,7 +84,7 @@ class Transformer(nn.Module):
         states = self.dropout(inputs + self.positions(positions))
         cache = []
         for index, layer in enumerate(self.layers):
-            source = (context.layers[index], context.visible) if context else None
+            source = (context.layers[index], context.visible) if context and context.layers else None
             states, present = layer(states, visible, source, past[index] if past else None, seen)
             cache.append(present)
             if after_layer is not None:

@@ -35,6 +35,8 @@ class TrainConfig:
     """The averaged weights remember about this share of the steps so far."""
     validations: Count = 8
     """How many times to validate and save, evenly over the budget."""
+    only: tuple[str, ...] = ()
+    """The heads to train. Every other weight stays as `init=` has it."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """`auto` is bf16 where the hardware has it."""
 

@@ -10,7 +10,7 @@ from unigen.checkpoint import Checkpoint
 from unigen.config import Options, as_options, build, field_names, nest, without
 from unigen.data.directions import Direction
 from unigen.data.splits import Splits, data_config
-from unigen.errors import UserError
+from unigen.errors import UserError, unknown_name
 from unigen.hub import locate
 from unigen.loading import create_decoder
 from unigen.model import Model, codecs_for, misfit
@@ -120,6 +120,10 @@ def _checked(options: Options, own: Options) -> Plan:
         )
     if config.train.join and any(codec.is_derived for codec in codecs_for(model.heads, codecs).values()):
         raise UserError(f"train.join does not go with the model {model.name!r}")
+    if stranger := next((name for name in config.train.only if name not in model.heads), None):
+        raise unknown_name("head", stranger, model.heads)
+    if config.train.only and not config.init:
+        raise UserError("train.only needs init=CHECKPOINT, whose other weights it keeps")
     heads = _with_defaults(with_losses(model.heads, config.loss))
     model = replace(model, heads=heads)
     decoder = create_decoder(config.decoder, model.heads, codecs)

@@ -8,6 +8,7 @@ import torch
 from unigen.checkpoint import Checkpoint
 from unigen.codecs.audio import AudioCodec
 from unigen.codecs.base import Codec, distinct, value_for
+from unigen.codecs.pretrained import Shortlist
 from unigen.console import note, progress_bar
 from unigen.data.batching import Encoded
 from unigen.data.noise import hide_words
@@ -58,9 +59,15 @@ def ready_codecs(codecs: Mapping[str, Codec], rows: Sequence[Row], origin: Check
     """Load the codecs from the checkpoint that a run starts from, or fit those that it cannot have."""
     is_bare = origin and not origin.options["model"]["heads"]
     for name, codec in distinct(codecs).items():
-        if origin and (origin.has_codec(name) or not (is_bare or codec.is_derived)):
+        if (
+            origin
+            and not codec.follows_data
+            and (origin.has_codec(name) or not (is_bare or codec.is_derived))
+        ):
             origin.load_codec(name, codec)
         else:
+            if origin and isinstance(codec, Shortlist) and codec.alone:
+                origin.load_codec("source", codec.source)
             names = [name for name, user in codecs.items() if user is codec]
             codec.fit(value_for(codec, row.example, name) for row in rows for name in names)
 
@@ -91,10 +98,10 @@ def encode_rows(rows: Sequence[Row], codecs: Mapping[str, Codec], fate: str) -> 
 
 def check_inputs(rows: Sequence[Row], task: Task, codecs: Mapping[str, Codec]) -> None:
     """A broken validation row should stop a run at its start, not at its first validation."""
-    read = codecs if task.speaks else {name: codecs[name] for name in task.inputs}
+    read = codecs if task.speaks else {name: codecs[name] for name in task.inputs or ["target"]}
     windowed = any(isinstance(codec, AudioCodec) and codec.window for codec in read.values())
     fate = "are decoded in windows, or as empty" if windowed else "count as empty"
-    for _ in encode_rows(rows, read, "are not scored" if task.speaks else fate):
+    for _ in encode_rows(rows, read, "are not scored" if task.speaks or not task.inputs else fate):
         pass
 
 
@@ -114,7 +121,7 @@ def fresh_noise(codecs: Mapping[str, Codec], share: float) -> Redraw:
 def fit_model(model: Model, store: Store) -> None:
     """Let each head size itself on the data, and report the pairs that it still cannot learn from."""
     plan = store.epoch(FITTING_TOKENS, seed=0)
-    for head in model.heads.values():
+    for head in (model.heads[name] for name in model.learning):
         batches = (store.batch(indices).map(torch.from_numpy) for indices in plan[:FITTING_BATCHES])
         head.fit((model.frames(batch), batch) for batch in batches)
     unfit: dict[str, list[int]] = {name: [] for name in model.heads}

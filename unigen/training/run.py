@@ -129,6 +129,10 @@ class Run:
         model = Model(plan.model, codecs)
         store = self._store(rows, codecs, model)
         self._borrow(model, codecs)
+        if config.train.only:
+            model.learn_only(config.train.only)
+            if not any(weight.requires_grad for weight in model.parameters()):
+                raise UserError("train.only leaves no weight to learn; has the data what those heads read?")
         fit_model(model, store)  # second, so that fitted tables follow this data
         size = sum(weight.numel() for weight in model.parameters())
         note(f"Training {plan.model.name} ({size / 1e6:.1f}M parameters) on {len(store)} rows, in {folder}")
@@ -178,9 +182,13 @@ class Run:
     def _borrow(self, model: Model, codecs: Mapping[str, Codec]) -> None:
         if self.start and not (self.folder / STATE).exists():
             start = Checkpoint(self.start)
-            share = borrow_weights(model, start.weights())
-            if isinstance(model.encoder, Backbone) and not start.options["model"]["heads"]:
-                model.encoder.lend(model, codecs)
+            share = borrow_weights(model, weights := start.weights())
+            if not start.options["model"]["heads"]:
+                if isinstance(model.encoder, Backbone):
+                    model.encoder.lend(model, codecs)
+                for head in model.heads.values():
+                    head.borrow(start.folder, weights)
+                share = 1.0 if model.encoder is None else share  # its one stack is that model
             if self.config.init and not share:
                 raise UserError(f"no weight of {self.start} has a shape that this model can use")
             note(f"{share:.0%} of the weights start from {self.config.init or self.start}.")

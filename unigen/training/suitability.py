@@ -27,6 +27,8 @@ def check_options(config: RunConfig, data: DataConfig, task: Task) -> None:
     ):
         if given and not present:
             raise UserError(f"{name}= applies only with a {needed}=")
+    if not task.inputs and (teacher or backward):
+        raise UserError("this task has no input for a teacher to label; to go on from a run, use init=")
     if backward and not (config.reverse_distillation or config.extra_targets):
         raise UserError("with reverse_distillation=false, backward_teacher= needs extra_targets=FILE")
     if data.denoise is not None and (teacher or backward):

@@ -33,7 +33,9 @@ class Validator:
             [output.confidence for output in result.outputs],
             scored_texts(self.task, result.outputs),
         )
-        curve = [] if self.task.speaks else fit_curve(scores, texts, result.references)
+        curve = (
+            [] if self.task.speaks or not self.task.inputs else fit_curve(scores, texts, result.references)
+        )
         findings = Findings(
             step=step, averaged=averaged, scores=result.scores, ranges=rehearsed | ranges, confidence=curve
         )

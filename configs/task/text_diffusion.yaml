@@ -1,0 +1,3 @@
+data: demo_text_diffusion
+model: {name: mdlm, decoder_layers: 4}
+auxiliary: {attributes: {}}

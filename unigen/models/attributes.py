@@ -1,0 +1,101 @@
+"""A small classifier of noisy text, whose gradient steers a diffusion model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from unigen.config import Count
+from unigen.derived.attributes import Attributes
+from unigen.errors import UserError
+from unigen.model import Head, Lesson, Loss, Parts, Sibling
+from unigen.models.diffusion import diffusing
+from unigen.nn.encoder import Memory
+from unigen.nn.layers import within
+from unigen.nn.vocabulary import BLOCKS, FORBIDDEN
+from unigen.streams import Batch
+
+REACH = 2  # tokens to each side
+WINDOW = 2 * REACH + 1
+
+
+class AttributeHead(Head):
+    """Scores each label at each window of tokens. A field has one of its values, or none.
+
+    It shares no weight with the generator, so it can be learnt beside it or afterwards.
+    """
+
+    @dataclass(frozen=True, kw_only=True, slots=True)
+    class Config(Head.Config):
+        stream: str = "attributes"
+        width: Count = 48
+        features: Count = 192
+
+    writes: ClassVar[tuple[str, ...]] = (Attributes.kind,)
+    needs_source: ClassVar[bool] = False
+
+    def __init__(self, config: Config, parts: Parts) -> None:
+        super().__init__(config, parts)
+        assert isinstance(parts.codec, Attributes)
+        self.labels = len(parts.codec.names)
+        if self.labels:  # no nn.Linear, which an engine would quantise: the gradient reads these matrices
+            tokens = -(-parts.codecs["target"].tokens().size // BLOCKS) * BLOCKS
+            inputs = WINDOW * config.width
+            self.table = nn.Parameter(torch.randn(tokens, config.width) / 4)
+            self.window = nn.Parameter(torch.randn(config.features, inputs) * inputs**-0.5)
+            self.readout = nn.Parameter(torch.randn(self.labels, config.features) * config.features**-0.5)
+            self.thresholds = nn.Parameter(torch.zeros(config.features))
+            self.bias = nn.Parameter(torch.zeros(self.labels))
+            self.fields = nn.Buffer(F.one_hot(torch.tensor(parts.codec.fields)).bool(), persistent=False)
+
+    def connect(self, heads: Mapping[str, Head]) -> None:
+        if not (generator := diffusing(heads)):
+            raise UserError("the attributes head steers a diffusion head, which this model lacks")
+        self.generator = Sibling(generator)
+
+    def _scores(self, vectors: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """Each window's features, and its scores (batch, time, labels)."""
+        time = vectors.shape[1]
+        real = within(lengths.clamp(min=1), time)[..., None]
+        padded = F.pad(vectors * real, (0, 0, REACH, REACH))
+        windows = torch.cat([padded[:, at : at + time] for at in range(WINDOW)], dim=2)
+        features = F.relu(F.linear(4 * windows, self.window, self.thresholds))
+        return features, F.linear(features, self.readout, self.bias).float().where(real, FORBIDDEN)
+
+    def _shares(self, scores: Tensor) -> tuple[Tensor, Tensor]:
+        """(batch, labels) the log-probability of each, and (batch, fields) that of none."""
+        pooled = scores.logsumexp(dim=1)
+        totals = F.softplus(pooled[..., None].where(self.fields, FORBIDDEN).logsumexp(dim=1))
+        return pooled - (totals[:, None] * self.fields).sum(dim=2), -totals
+
+    def log_probabilities(self, vectors: Tensor, lengths: Tensor) -> Tensor:
+        """(batch, labels) for token vectors (batch, time, width)."""
+        return self._shares(self._scores(vectors, lengths)[1])[0]
+
+    def pull(self, vectors: Tensor, lengths: Tensor, wanted: Tensor) -> Tensor:
+        """(batch, time, vocabulary) the gradient of `wanted` labels' log-probability by each token's share.
+
+        It is written out, so that it runs on engines that have no automatic gradient.
+        """
+        features, scores = self._scores(vectors, lengths)
+        fields, time = self.fields.float(), vectors.shape[1]
+        errors = wanted - (wanted @ fields @ fields.T) * self._shares(scores)[0].exp()
+        by_window = (
+            4 * ((scores.softmax(dim=1) * errors[:, None]) @ self.readout * (features > 0)) @ self.window
+        )
+        parts = F.pad(by_window, (0, 0, REACH, REACH)).chunk(WINDOW, dim=2)
+        by_vector = torch.stack([part[:, at : at + time] for at, part in enumerate(parts[::-1])]).sum(dim=0)
+        return by_vector @ self.table.T
+
+    def loss(self, memory: Memory, batch: Batch, lesson: Lesson) -> Loss:
+        if not self.labels:
+            return Loss(memory.states.new_zeros(()))
+        target, labels = batch["target"], batch[self.config.stream]
+        vectors = self.generator().noised(target, lesson.noise, self.table)
+        values, nones = self._shares(self._scores(vectors, target.lengths)[1])
+        given = within(labels.lengths, labels.values.shape[1])
+        absent = ~(self.fields[labels.values] & given[..., None]).any(dim=1)
+        return Loss(-(values.gather(1, labels.values) * given).sum() - (nones * absent).sum())
