@@ -26,6 +26,11 @@ QUICK_ON_OTHER_TASKS = {
     "multi": {"ctc"},
     "asr": QUICK_ON_SPEECH,
 }
+FEWER_PASSES = {
+    "d3pm": {"decoder.iterations": 3},
+    "diffusion_lm": {"decoder.iterations": 3},
+    "diffuseq": {"decoder.iterations": 2, "decoder.samples": 3},
+}
 
 
 class TestQuickChecksCopying(conformance.QuickChecks):
@@ -40,4 +45,6 @@ for task in plugins.names("task"):
         ):
             name = f"Test{checks.__name__}_{task}_{model}"
             marks = [] if always else [pytest.mark.exhaustive]
-            globals()[name] = type(name, (checks,), {"task": task, "model": model, "pytestmark": marks})
+            options = FEWER_PASSES.get(model, {}) if checks is conformance.QuickChecks else {}
+            fields = {"task": task, "model": model, "options": options, "pytestmark": marks}
+            globals()[name] = type(name, (checks,), fields)

@@ -101,9 +101,9 @@ class TextDiffusion(TextTask):
         scores |= super().score(texts, [texts])
         if self.assets:
             scores["copied"] = percent(judges.count_copied(texts, self.assets), len(texts))
-        return scores | self._successes([row for row in written if CONTROLS in row])
+        return scores | self.successes([row for row in written if CONTROLS in row])
 
-    def _successes(self, rows: Sequence[Example]) -> Scores:
+    def successes(self, rows: Sequence[Example]) -> Scores:
         """Read from the final text alone."""
         judge = judges.AttributeJudge(self.assets)
         checks: dict[str, Any] = {

@@ -5,8 +5,8 @@
     class TestMine(conformance.QuickChecks, conformance.LearningChecks):
         task, model = "my_task", "glat_ctc"
 
-The checks cover tasks with one input or none, and text or speech as the target. A preset that cannot meet one says so
-in its YAML, as `exempt: {name_of_the_check: the reason}`, without the `test_` prefix.
+The checks cover tasks with one input or none, and text or speech as the target. A preset that cannot meet one
+says so in its YAML, as `exempt: {name_of_the_check: the reason}`, without the `test_` prefix.
 """
 
 import pytest
