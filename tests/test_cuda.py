@@ -9,6 +9,7 @@ from unigen.config import nest
 from unigen.conformance.subject import Trained
 from unigen.loading import fitting_decoders
 from unigen.training.gradient import accumulate
+from unigen.training.options import usual_encoder
 from unigen.training.plan import fitting_models
 from unigen.training.run import Paused, train
 
@@ -22,8 +23,9 @@ LOSSES = {
 }
 RUNS = [
     {"task": task, "model": model}
-    for task in ("mt", "asr")
+    for task in ("mt", "asr", "text_diffusion")
     for model in fitting_models(plugins.create("task", {"name": task}))
+    if not usual_encoder(model)
 ] + [{"task": "mt", "model": model, "loss": loss} for model, losses in LOSSES.items() for loss in losses]
 
 
@@ -60,6 +62,7 @@ def test_a_run_trains_and_decodes_as_on_the_cpu(run):
         options = {"decoder": decoder, "engine": "torch", "threads": 1}
         cpu, gpu = (unigen.load(run.folder, device=device, **options) for device in ("cpu", "cuda"))
         controls = {"terms": ["haus"]} if "terms" in cpu.decoder.honours else {}
+        controls |= {} if run.kind else {"attribute": "pizza"}
         expected, found = (own.generate(inputs, **controls) for own in (cpu, gpu))
         assert [(row.text, row.passes) for row in found] == [(row.text, row.passes) for row in expected]
         rounded = unigen.load(run.folder, device="cuda", precision="bf16", **options).generate(inputs)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 from msgspec import Meta
 
+from unigen.config import NonNegative
 from unigen.decoder import Decoder, Trace
 from unigen.decoders.greedy import mean_probabilities
 from unigen.engine import Engine
@@ -16,11 +17,14 @@ if TYPE_CHECKING:
 
     from unigen.model import Model
 
+SHIFTS = (0, -4, -2, -1, 1, 2, 4, 8)  # of the gates' logits, one for each candidate; the first wins a tie
+
 
 def restyle(
-    model: Model, tokens: Tensor, lengths: Tensor, styles: Tensor, boldness: Tensor
+    model: Model, tokens: Tensor, lengths: Tensor, styles: Tensor, boldness: Tensor, critic_weight: Tensor
 ) -> tuple[Tensor, ...]:
     """Each position's token, and its log-probability."""
+    import torch
     from torch.nn.functional import pad
 
     from unigen.nn.layers import within
@@ -32,7 +36,18 @@ def restyle(
     others, probabilities = best_tokens(logits, exact=False)
     continues = pad(head.continues[tokens] * real, (0, 1))
     is_word = continues[:, :-1] + continues[:, 1:] == 0  # to replace a part of one would make a word up
-    replaced = (gates + boldness[:, None] > 0) & is_word
+    shifted = (gates + boldness[:, None])[:, None]
+    choices = (shifted + torch.tensor(SHIFTS, device=gates.device)[:, None] > 0) & (is_word & real)[:, None]
+    texts = (
+        others[:, None].where(choices, tokens[:, None]).flatten(0, 1)[..., None]
+    )  # (batch * shifts, time, 1)
+    seen = real[:, None].expand_as(choices).flatten(0, 1)
+    verdicts = head.critic(texts, seen[..., None].float(), seen)[:, :-1].log_softmax(dim=1)
+    wanted = styles[:, None].expand(-1, len(SHIFTS)).reshape(-1, 1)
+    ranks = (shifted * choices).sum(dim=2) + critic_weight[:, None] * verdicts.gather(1, wanted).view(
+        -1, len(SHIFTS)
+    )
+    replaced = choices.gather(1, ranks.argmax(dim=1)[:, None, None].expand(-1, 1, tokens.shape[1]))[:, 0]
     return others.where(replaced, tokens), (gates.sigmoid() * probabilities).where(
         replaced, (-gates).sigmoid()
     ).log()
@@ -45,13 +60,17 @@ class Nast(Decoder):
     class Config:
         boldness: Annotated[float, Meta(ge=-20, le=20)] = 0.0
         """Added to the logit of replacing a token: more style, and less of the source."""
+        critic_weight: NonNegative = 0.0
+        """Above 0, the model's critic chooses how bold to be with each text, by this much of its verdict."""
 
     needs = ("nast",)
     stages = (restyle,)
 
     def _restyle(self, engine: Engine, text: Stream, styles: Array) -> tuple[Array, Array]:
-        boldness = engine.full(styles.shape, float(self.config.boldness))
-        tokens, logs = engine.run(restyle, text.values, text.lengths, styles, boldness)
+        options = (
+            engine.full(styles.shape, float(own)) for own in (self.config.boldness, self.config.critic_weight)
+        )
+        tokens, logs = engine.run(restyle, text.values, text.lengths, styles, *options)
         return tokens, logs
 
     def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
