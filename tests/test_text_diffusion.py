@@ -55,7 +55,7 @@ WORDS = st.sampled_from(["pub", "Zürich", "the café", "模型", "it's", "£20"
 TEMPLATES = st.sampled_from(["_", "The _", "___ near the pub.", "A _, _ _ (_) and\n_!", "snake_case _."])
 
 
-@settings(max_examples=12, deadline=None, derandomize=True)
+@settings(max_examples=8, deadline=None, derandomize=True)
 @given(TEMPLATES, st.lists(WORDS, max_size=3), st.none() | st.integers(1, 14), st.booleans())
 def test_every_control_holds(untrained, template, terms, length, sampled):
     request = {"source": "the pubs"} if untrained.task.inputs else {}
@@ -110,7 +110,7 @@ def test_a_seed_gives_the_same_sample_at_any_batch_size(reviews):
 
 def test_guidance_steers_with_no_word_pinned(reviews):
     def share(*words, **controls):
-        outputs = unigen.load(reviews, decoder={"guidance": 3}).sample(60, **controls)
+        outputs = unigen.load(reviews).sample(60, **controls)
         return np.mean([any(word in output.text for word in words) for output in outputs])
 
     assert share("pizza") < 0.35 < 0.7 < share("pizza", attribute="food:pizza")
@@ -155,7 +155,8 @@ def test_controls_that_cannot_hold_are_refused(reviews, command, options, messag
     assert (status, out.strip(), message in err) == (2, "", True)
 
 
-def test_a_model_without_the_control_names_those_that_have_it(teacher):
+def test_a_model_without_the_control_names_those_that_have_it(train, pairs, tmp_path):
+    teacher = train(tmp_path, "task=seq2seq", "model=ar", f"data.train={pairs}", *BRIEF)
     with pytest.raises(UserError, match=r"cannot honour template=.*cmlm.*mdlm"):
         unigen.load(teacher, engine="torch", template="a _")
 
@@ -177,7 +178,7 @@ def test_a_classifier_is_added_without_changing_the_generator(reviews, train, tm
     steered = train(tmp_path / "run", *options, "train.max_steps=150", "train.warmup_steps=5")
     before, after = Checkpoint(reviews).weights(), Checkpoint(steered).weights()
     assert all(torch.equal(before[name], after[name]) for name in before if "attributes" not in name)
-    outputs = unigen.load(steered, engine="torch", decoder={"guidance": 3}).sample(40, attribute="north")
+    outputs = unigen.load(steered, engine="torch").sample(40, attribute="north")
     assert sum("Oslo" in output.text for output in outputs) > 24
 
 

@@ -86,10 +86,11 @@ class AttributeJudge:
 
 @cache
 def _language_model(name: str) -> tuple[Any, Any]:
-    from transformers import AutoModelForCausalLM, AutoTokenizer
+    from transformers import AutoModelForCausalLM, AutoTokenizer, logging
 
     from unigen.hub.fetching import fetch
 
+    logging.set_verbosity_error()  # type: ignore[no-untyped-call]
     if not name.startswith("hf:"):
         raise UserError(f"task.language_model takes hf:NAME or none, not {name!r}")
     return fetch(AutoModelForCausalLM, name[3:], dtype="float32").requires_grad_(False), fetch(

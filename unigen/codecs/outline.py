@@ -15,6 +15,8 @@ from unigen.errors import UserError
 START, MARK, GLUED, OTHER = 1, 2, 4, 8
 """Kinds of token: it begins a word, closes one, goes on with one, or is white space or half a character."""
 
+ANY = START | MARK | GLUED | OTHER
+
 GAP = re.compile(r"(?<!\w)_+(?!\w)", re.ASCII)
 MOST_PHRASES = 100
 
@@ -113,7 +115,7 @@ class Outline:
 
     def _layout(self, size: int, phrases: Sequence[Phrase], places: Sequence[int]) -> Layout:
         tokens = np.full(size, self.codec.mask)
-        allowed = np.full(size + 1, START | MARK | GLUED | (0 if self.words else OTHER))
+        allowed = np.full(size + 1, ANY & ~OTHER if self.words else ANY)
         for phrase, place in zip(phrases, places, strict=True):
             end = place + len(phrase.ids)
             tokens[place:end], allowed[place:end] = phrase.ids, 0
@@ -142,17 +144,18 @@ class Outline:
         return self._layout(size, phrases, places)
 
     def sizes(self, tokens: int, words: int, *, has_source: bool) -> list[int]:
-        """Four canvases to try, given the size of a free draft."""
+        """The canvases to try, given the size of a free draft."""
         if self.words:
             tokens = round(self.words * min(tokens / max(words, 1), 3))
         elif self.is_closed and not has_source:  # a draft that never saw the template says little of its gaps
-            return [self.least + self.gaps * more for more in (0, 1, 2, 4)]
+            return [self.least + more * -(-self.gaps // 3) for more in (0, 1, 2, 3, 4, 6, 8, 12)]
         elif not has_source:
             tokens = max(tokens, self.least + 3 * self.gaps)
         return [max(tokens - 1, self.least) + more for more in (1, 0, 2, 3)]
 
-    def lay(self, size: int, scores: NDArray[Any]) -> Layout:
+    def lay(self, scores: NDArray[Any]) -> Layout:
         """Each phrase where it is likeliest. `scores` (size, pinned) are log-probabilities of `pinned`."""
+        size = len(scores)
         columns = dict(zip(self.pinned.tolist(), scores.T, strict=True))
 
         def fit(ids: Ids) -> NDArray[Any]:

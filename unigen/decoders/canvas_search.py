@@ -3,13 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from copy import copy
-from itertools import groupby
+from dataclasses import replace
+from itertools import groupby, zip_longest
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from unigen.codecs.constraints import CONTROLS, Controls
-from unigen.codecs.outline import Outline
+from unigen.codecs.outline import ANY, Layout, Outline
 from unigen.data.batching import cut
 from unigen.decoder import Decoder, Trace
 from unigen.decoders.candidates import Proposer, keep_best, shorter_lengths, trace_first, without_blanks
@@ -43,6 +44,11 @@ def source_of(engine: Engine, batch: Batch) -> tuple[Array, Array]:
 
 def requests_of(batch: Batch) -> Sequence[Example]:
     return batch.requests or [{}] * len(batch)
+
+
+def _lays_out(batch: Batch) -> bool:
+    """Either every row of a batch has a layout, or none has."""
+    return bool((controls := requests_of(batch)[0].get(CONTROLS)) and controls.lays_out)
 
 
 def generator_for(request: Example, *purpose: int) -> np.random.Generator:
@@ -117,7 +123,7 @@ class CanvasSearch(Proposer):
                 engine.full((rows, 7), self.mask),
                 engine.full((rows, len(self.labels.names)), 0.0),
             )
-            engine.run(token_pull, tokens, engine.full((rows,), 7), engine.arange(5), wanted)
+            engine.run(token_pull, tokens, engine.full((rows,), 7), wanted)
 
     def _job(self, request: Example, *purpose: int) -> Job:
         asked = request[CONTROLS].attribute if CONTROLS in request else ()
@@ -139,7 +145,7 @@ class CanvasSearch(Proposer):
         order, on_cpu = sorted(range(len(sizes)), key=sizes.__getitem__), str(engine.device) == "cpu"
         runs = groupby(order, sizes.__getitem__ if on_cpu and "source" not in self.codecs else lambda _: 0)
         most = self.batch_tokens * CHOSEN_BATCHES * (1 if on_cpu else 8)
-        return [group for _, run in runs for group in cut(run, sizes, most)]
+        return [group for _, run in runs for group in cut(filter(sizes.__getitem__, run), sizes, most)]
 
     def _fill(
         self, engine: Engine, opening: Opening, jobs: Sequence[Job] | None, steps: Steps | None
@@ -169,21 +175,16 @@ class CanvasSearch(Proposer):
         )
         for group in self._groups(engine, sizes):
             rows, time = engine.array(np.array(group)), max(sizes[row] for row in group)
-            if time:
-                part = Canvas(canvas.tokens[rows, :time], canvas.confidences[rows, :time], lengths[rows])
-                part.pinned, part.chooser = (
-                    canvas.pinned[rows, :time],
-                    self._chooser(engine, [jobs[row] for row in group]),
-                )
-                record = (
-                    None if steps is None else lambda own, shown, rows=rows: steps.append((rows[own], shown))
-                )
-                passes[rows] = self.complete(
-                    engine, part, [array[rows // count] for array in condition], record
-                )
-                canvas.tokens[rows, :time], canvas.confidences[rows, :time] = part.tokens, part.confidences
-                canvas.lengths[rows] = part.lengths
-                canvas.unfinished[rows] = False if part.unfinished is None else part.unfinished
+            part = Canvas(canvas.tokens[rows, :time], canvas.confidences[rows, :time], lengths[rows])
+            part.pinned, part.chooser = (
+                canvas.pinned[rows, :time],
+                self._chooser(engine, [jobs[row] for row in group]),
+            )
+            record = None if steps is None else lambda own, shown, rows=rows: steps.append((rows[own], shown))
+            passes[rows] = self.complete(engine, part, [array[rows // count] for array in condition], record)
+            canvas.tokens[rows, :time], canvas.confidences[rows, :time] = part.tokens, part.confidences
+            canvas.lengths[rows] = part.lengths
+            canvas.unfinished[rows] = False if part.unfinished is None else part.unfinished
         return canvas, passes
 
     def _free(self, engine: Engine, batch: Batch, steps: Steps | None) -> Hypotheses:
@@ -215,28 +216,49 @@ class CanvasSearch(Proposer):
             job.watched = outline.pinned
         first = engine.xp.clip(lengths[:: lengths.shape[0] // len(batch)], min=1)
         canvas, drafting = self._fill(engine, Opening(first, condition), drafts, None)
-        jobs, sizes = [], []
-        rows = zip(engine.to_numpy(canvas.tokens), canvas.lengths.tolist(), strict=True)
-        for request, outline, draft, (ids, length) in zip(
-            batch.requests, outlines, drafts, rows, strict=True
-        ):
+        layouts = []
+        rows = zip(outlines, drafts, engine.to_numpy(canvas.tokens), canvas.lengths.tolist(), strict=True)
+        for outline, draft, ids, length in rows:
             words, seen = len(codec.decode(ids[:length]).split()), np.log(draft.seen(max(length, 1)) + UNSEEN)
-            for number, size in enumerate(outline.sizes(length, words, has_source="source" in self.codecs)):
-                jobs.append(self._job(request, 2, number))
-                jobs[-1].layout = outline.lay(
-                    size, seen[np.linspace(0, len(seen) - 1, size).round().astype(int)]
-                )
-                sizes.append(size)
+            tried = outline.sizes(length, words, has_source="source" in self.codecs)
+            places = (np.linspace(0, len(seen) - 1, size).round().astype(int) for size in tried)
+            layouts.append([outline.lay(seen[own]) for own in places])
+        jobs, sizes, count = [], [], max(map(len, layouts))
+        for request, own in zip(batch.requests, layouts, strict=True):
+            for number, layout in zip_longest(range(count), own):  # a row with fewer has empty slots
+                jobs.append(replace(self._job(request, 2, number), layout=layout))
+                sizes.append(len(layout.tokens) if layout else 0)
         canvas, passes = self._fill(engine, Opening(engine.array(np.array(sizes)), condition), jobs, steps)
-        passes = passes + engine.xp.repeat(drafting, len(jobs) // len(batch))
+        fits, checking = self._joins(engine, canvas, condition)
+        passes = passes + checking + engine.xp.repeat(drafting, count)
+        target = Stream("tokens", canvas.tokens, canvas.lengths)
         return Hypotheses(
-            {"target": Stream("tokens", canvas.tokens, canvas.lengths)}, canvas.scores(engine), passes
+            {"target": target},
+            engine.xp.where(canvas.lengths > 0, canvas.scores(engine) * fits, -1.0),
+            passes,
         )
 
+    def _joins(self, engine: Engine, canvas: Canvas, condition: Sequence[Array]) -> tuple[Array, Array]:
+        """How well each completion leads to and from what was pinned, and the passes that this took.
+
+        The pinned tokens beside a gap are masked, and the model says how likely it finds them.
+        """
+        tokens, pinned, free = map(engine.to_numpy, (canvas.tokens, canvas.pinned, canvas.free(engine)))
+        around = np.pad(free, ((0, 0), (1, 1)))
+        edges = pinned & (around[:, :-2] | around[:, 2:])
+        sizes, jobs = engine.to_numpy(canvas.lengths) * edges.any(axis=1), []
+        for ids, own, size in zip(tokens, edges, sizes, strict=True):
+            layout = Layout(np.where(own, self.mask, ids)[:size], ANY * own[:size], None)
+            jobs.append(Job(np.random.default_rng(0), layout=layout, watched=ids[own]))
+        passes = self._fill(engine, Opening(engine.array(sizes), condition), jobs, None)[1]
+        logs = [
+            np.log(job.seen(len(own))[own].diagonal() + UNSEEN) for job, own in zip(jobs, edges, strict=True)
+        ]
+        fits = np.array([np.exp(max(own.sum(), -60)) for own in logs], np.float32)
+        return engine.array(fits.clip(max=1)), passes
+
     def _candidates(self, engine: Engine, batch: Batch, steps: Steps | None) -> Hypotheses:
-        """Either every row of a batch has a layout, or none has."""
-        controls = requests_of(batch)[0].get(CONTROLS)
-        return (self._laid_out if controls and controls.lays_out else self._free)(engine, batch, steps)
+        return (self._laid_out if _lays_out(batch) else self._free)(engine, batch, steps)
 
     def propose(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
         steps: Steps = []
@@ -250,7 +272,7 @@ class CanvasSearch(Proposer):
         steps: Steps = []
         found, xp = self._candidates(engine, batch, steps if trace else None), engine.xp
         count = found.scores.shape[0] // len(batch)
-        ranks = self.ranks(engine, found, count)
+        ranks = found.scores if _lays_out(batch) else self.ranks(engine, found, count)
         for rows, canvas in steps:
             assert trace is not None
             won = rows % count == xp.argmax(xp.reshape(ranks, (-1, count)), axis=1)[rows // count]

@@ -26,12 +26,8 @@ RULED_OUT = -1e9
 FAINTEST = 1e-30
 
 
-def token_pull(
-    model: Model, tokens: Tensor, lengths: Tensor, places: Tensor, wanted: Tensor
-) -> tuple[Tensor]:
-    """(places, vocabulary) what each token adds to the wanted labels' log-probability, to first order."""
-    head = model.heads["attributes"]
-    return (head.pull(head.table[tokens], lengths, wanted).flatten(0, 1).index_select(0, places),)
+def token_pull(model: Model, tokens: Tensor, lengths: Tensor, wanted: Tensor) -> tuple[Tensor]:
+    return (model.heads["attributes"].gains(tokens, lengths, wanted),)
 
 
 @dataclass(slots=True)
@@ -116,8 +112,8 @@ class Chooser:
         if self.wanted is None:
             return logits
         offset, whole = self.earlier.shape[1], self.engine.xp.concat([self.earlier[rows], tokens], axis=1)
-        places = places + offset * (places // tokens.shape[1] + 1)
-        return logits + self.engine.run(token_pull, whole, lengths + offset, places, self.wanted[rows])[0]
+        (gains,) = self.engine.run(token_pull, whole, lengths + offset, self.wanted[rows])
+        return logits + gains[places // tokens.shape[1]]
 
     def choose(self, logits: Array, rows: Array, places: Array, time: int) -> tuple[Array, Array]:
         """Ids and their probabilities, at flat `places` in these rows of a canvas of this width."""

@@ -62,7 +62,7 @@ class Denoiser(LengthBeam):
         samples: Count = 1
         """Walks for each length."""
         consensus: bool = True
-        guidance: NonNegative = 1.0
+        guidance: NonNegative = 1.5
         """How strongly `attribute=` steers."""
 
     honours = (*LAID_OUT, "attribute")
@@ -193,6 +193,7 @@ class Gaussian(Denoiser):
 
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(Denoiser.Config):
+        guidance: NonNegative = 15.0
         clamp: bool = True
         """Step towards one token's point. Otherwise towards the mean, and round only at the end."""
 

@@ -32,7 +32,7 @@ class Order:
     """The most passes: by default 32 on a schedule, 8 by confidence, and no limit by threshold."""
     threshold: NonNegative | None = None
     """By default 0.9. Above 1, one token opens a pass. Giving it chooses that order."""
-    guidance: NonNegative = 1.0
+    guidance: NonNegative = 1.5
     """How strongly `attribute=` steers."""
 
     def check(self) -> None:

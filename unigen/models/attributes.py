@@ -1,6 +1,6 @@
-"""A small classifier of noisy text, whose gradient steers a diffusion model."""
+"""A small classifier of noisy text, which steers a diffusion model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -16,10 +16,11 @@ from unigen.models.diffusion import diffusing
 from unigen.nn.encoder import Memory
 from unigen.nn.layers import within
 from unigen.nn.vocabulary import BLOCKS, FORBIDDEN
-from unigen.streams import Batch
+from unigen.streams import Batch, Stream
 
 REACH = 2  # tokens to each side
 WINDOW = 2 * REACH + 1
+PRIOR_COUNT = 10  # a token counts as seen this often more, evenly in every class
 
 
 class AttributeHead(Head):
@@ -50,6 +51,27 @@ class AttributeHead(Head):
             self.thresholds = nn.Parameter(torch.zeros(config.features))
             self.bias = nn.Parameter(torch.zeros(self.labels))
             self.fields = nn.Buffer(F.one_hot(torch.tensor(parts.codec.fields)).bool(), persistent=False)
+            self.odds = nn.Buffer(torch.ones(sum(self.fields.shape), tokens))
+            """How much commoner each token is with each label, and then with none of each field."""
+
+    def _classes(self, labels: Stream) -> Tensor:
+        """(batch, labels + fields) bool: each row's labels, and the fields of which it has none."""
+        real = within(labels.lengths, labels.values.shape[1])[..., None]
+        given = (F.one_hot(labels.values, self.labels).bool() & real).any(dim=1)
+        return torch.cat([given, given.float() @ self.fields.float() == 0], dim=1)
+
+    def fit(self, sample: Iterable[tuple[Tensor, Batch]]) -> None:
+        if not self.labels:
+            return
+        counts, totals = torch.zeros_like(self.odds), torch.zeros(self.odds.shape[1])
+        for _, batch in sample:
+            text = batch["target"]
+            bags = torch.zeros(len(batch), len(totals))
+            bags.scatter_add_(1, text.values, within(text.lengths, text.values.shape[1]).float())
+            counts += self._classes(batch[self.config.stream]).float().T @ bags
+            totals += bags.sum(dim=0)
+        shares = (counts.sum(dim=1, keepdim=True) / totals.sum()).clamp(min=1e-9)
+        self.odds.copy_((counts / shares + PRIOR_COUNT) / (totals + PRIOR_COUNT))
 
     def connect(self, heads: Mapping[str, Head]) -> None:
         if not (generator := diffusing(heads)):
@@ -75,6 +97,17 @@ class AttributeHead(Head):
         """(batch, labels) for token vectors (batch, time, width)."""
         return self._shares(self._scores(vectors, lengths)[1])[0]
 
+    def gains(self, tokens: Tensor, lengths: Tensor, wanted: Tensor) -> Tensor:
+        """(batch, vocabulary) what one more token would add to the `wanted` labels' log-probability.
+
+        Bayes' rule on the counts does far better here than a gradient, which at a mask says little of a word.
+        """
+        shares = torch.cat(self._shares(self._scores(self.table[tokens], lengths)[1]), dim=1).exp()
+        fields = self.fields.float()
+        members = torch.cat([fields.T, torch.eye(fields.shape[1], device=fields.device)], dim=1)
+        rivals = ((shares[:, None] * members) @ self.odds).log()  # (batch, fields, vocabulary)
+        return wanted @ self.odds[: self.labels].log() - ((wanted @ fields)[..., None] * rivals).sum(dim=1)
+
     def pull(self, vectors: Tensor, lengths: Tensor, wanted: Tensor) -> Tensor:
         """(batch, time, vocabulary) the gradient of `wanted` labels' log-probability by each token's share.
 
@@ -95,7 +128,5 @@ class AttributeHead(Head):
             return Loss(memory.states.new_zeros(()))
         target, labels = batch["target"], batch[self.config.stream]
         vectors = self.generator().noised(target, lesson.noise, self.table)
-        values, nones = self._shares(self._scores(vectors, target.lengths)[1])
-        given = within(labels.lengths, labels.values.shape[1])
-        absent = ~(self.fields[labels.values] & given[..., None]).any(dim=1)
-        return Loss(-(values.gather(1, labels.values) * given).sum() - (nones * absent).sum())
+        logs = torch.cat(self._shares(self._scores(vectors, target.lengths)[1]), dim=1)
+        return Loss(-(logs * self._classes(labels)).sum())
