@@ -1,12 +1,11 @@
 """SQuAD 1.1, and its sentences with their questions."""
 
-import json
 from collections.abc import Sequence
 
 from unigen.data.corpus import Corpus, Split
-from unigen.data.lines import read_aligned, read_text
+from unigen.data.lines import read_aligned
 from unigen.data.records import Record
-from unigen.errors import UserError
+from unigen.data.squad import read_articles
 from unigen.text.tokenised import detokenise
 
 EVERY = 12  # of the articles, one validates, and without a training file another tests
@@ -24,23 +23,12 @@ class Squad(Corpus):
         name = "train" if has_train and split != "test" else "dev"
         path = self.find(f"squad/{name}-v1.1.json", expected="squad/[train-v1.1.json and] dev-v1.1.json[.gz]")
         held = {0: "valid"} if has_train else {0: "valid", 1: "test"}
-        try:
-            return [
-                Record(
-                    {
-                        "source": part["context"],
-                        "question": own["question"],
-                        "answer": [one["text"] for one in own["answers"]],
-                    },
-                    f"{path}:{own['id']}",
-                )
-                for number, article in enumerate(json.loads(read_text(path))["data"])
-                if (has_train and split == "test") or held.get(number % EVERY, "train") == split
-                for part in article["paragraphs"]
-                for own in part["qas"]
-            ]
-        except (ValueError, KeyError, TypeError) as error:
-            raise UserError(f"{path} is not in SQuAD's layout: {error!r}") from None
+        return [
+            record
+            for number, records in enumerate(read_articles(path))
+            if (has_train and split == "test") or held.get(number % EVERY, "train") == split
+            for record in records
+        ]
 
 
 class SquadQuestions(Corpus):

@@ -127,7 +127,7 @@ def test_the_command_samples_fills_and_traces(reviews, command, tmp_path):
     filled, blank, continued = command("generate", f"checkpoint={reviews}", f"input={tmp_path / 'in.txt'}")[
         1
     ].splitlines()
-    assert REVIEW.fullmatch(filled) and filled.startswith("The soup in") and filled.endswith("on Friday.")
+    assert re.fullmatch(r"The soup in [A-Z].* was .+ on Friday\.", filled)
     assert (blank, continued[:20]) == ("", "The cake in Oslo was")
 
     (tmp_path / "in.csv").write_text("Template;Terms;Length\nThe _;Lima;\n;;9\n")

@@ -353,3 +353,18 @@ def test_a_table_can_be_the_reference(tmp_path, command):
         "score", "task=qa", f"hyp={tmp_path / 'out'}", f"ref={tmp_path / 'ref.jsonl'}", "format=json"
     )[1]
     assert json.loads(printed)["exact_match"] == 100
+
+
+def test_a_file_in_squads_layout_is_read(tmp_path):
+    question = {"id": "q1", "question": "Who?", "answers": [{"text": "Ann"}, {"text": "Ann Lee"}]}
+    content = {"version": "1.1", "data": [{"paragraphs": [{"context": "Ann Lee won.", "qas": [question]}]}]}
+    (tmp_path / "mine.json").write_text(json.dumps(content, indent=1))
+    task = plugins.create("task", {"name": "qa"})
+    (record,) = task.splits({"train": [str(tmp_path / "mine.json")]}).read("train")
+    assert task.example(record) == {"source": "Ann Lee won.", "target": "Ann", "target_2": "Ann Lee"}
+
+
+def test_a_pictures_rows_become_its_references():
+    rows = [{"source": name, "target": text} for name, text in ("ax", "by", "az")]
+    groups = plugins.create("task", {"name": "captioning"}).prepare(rows, "scoring")
+    assert list(groups) == [[{"source": "a", "target": "x", "target_2": "z"}], [rows[1]], []]

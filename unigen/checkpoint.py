@@ -84,6 +84,11 @@ class Checkpoint:
         self.task = plugins.create("task", own | asked)
         self.task.assets = self.folder / ASSETS
 
+    @property
+    def is_bare(self) -> bool:
+        """Whether it is only a pretrained encoder, which knows no task or method."""
+        return not self.options["model"]["heads"]
+
     def has_codec(self, name: str) -> bool:
         return (self.folder / CODECS / name).is_dir()
 

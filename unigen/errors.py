@@ -11,6 +11,10 @@ class RowTooLong(UserError):
     """One row is past a stated limit; the others can go on without it."""
 
 
+class Undecided(UserError):
+    """A choice that every input needs, such as a language, was not made. It stops the whole call."""
+
+
 def unknown_name(what: str, name: str, known: Iterable[str]) -> UserError:
     """The error for a misspelt name: it offers the nearest one, or else lists them all."""
     from difflib import get_close_matches

@@ -18,7 +18,7 @@ from unigen.decoders.canvas_search import LAID_OUT
 from unigen.decoders.favoured import plain
 from unigen.decoders.timed import SPANS, Timed
 from unigen.engine import Engine
-from unigen.errors import RowTooLong, UserError
+from unigen.errors import RowTooLong, Undecided, UserError
 from unigen.long_recordings import in_windows
 from unigen.outputs import Output, Part, whole
 from unigen.streams import Array, Batch, Example, Stream
@@ -147,6 +147,8 @@ class Generator:
     def _request(self, item: Any) -> Example | UserError:
         try:
             return item if isinstance(item, UserError) else example_of(item, self.task)
+        except Undecided:
+            raise
         except UserError as error:
             return error
 
@@ -246,15 +248,13 @@ class Generator:
             return Output(confidence=1.0)
         try:
             row = {name: self.codecs[name].encode(example[name]) for name in self.task.inputs}
-            if not asked(controls):
-                pass
-            elif self.decoder.favours_terms:
+            if self.decoder.favours_terms:
                 self._check_favoured(own.terms if own else ())
                 favoured = controls.terms
-            elif self.decoder.for_controls():
+            elif asked(controls) and self.decoder.for_controls():
                 self.decoder.accept(controls)
                 example = {**example, CONTROLS: controls}
-            else:
+            elif asked(controls):
                 row[CONSTRAINTS] = self._constraints.encode(controls)
             if budget := example.get(BUDGET) or self.budget:
                 usual = self.budget or budget

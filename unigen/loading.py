@@ -88,7 +88,7 @@ def load_generator(
     """If there will be terms, a recogniser's greedy search gives way to the beam, which can favour them."""
     config = build(LoadConfig, nest((key, _as_text(value)) for key, value in options.items()))
     checkpoint = Checkpoint(locate(folder).absolute())
-    if not checkpoint.options["model"]["heads"]:
+    if checkpoint.is_bare:
         raise UserError(f"{folder} is only an encoder; train a model on it with init={folder}")
     checkpoint.adjust_task(config.task | ({"style": config.style} if config.style else {}))
     sampling = config.sampling(checkpoint.task)

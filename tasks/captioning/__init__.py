@@ -1,17 +1,17 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from unigen.codecs.base import Codec
 from unigen.codecs.image import ImageCodec
 from unigen.codecs.text import TextCodec
 from unigen.config import Count
-from unigen.data.records import Columns, Record
+from unigen.data.records import Columns, Record, further_references, reference_names
 from unigen.metrics import EmptyOutputs, RepeatedWords
 from unigen.metrics.base import Metric
 from unigen.metrics.ngrams import CaselessBleu, Cider
 from unigen.streams import Example
-from unigen.task import Task
+from unigen.task import Purpose, Task
 
 
 class Captioning(Task):
@@ -43,6 +43,22 @@ class Captioning(Task):
 
     def example(self, record: Record) -> Example:
         return {"source": record.media("source"), "target": " ".join(record.text("target").split())}
+
+    def prepare(self, examples: Sequence[Example], purpose: Purpose) -> Iterable[Iterable[Example]]:
+        """A picture is scored once, with the captions of all its rows as references."""
+        if purpose != "scoring":
+            return super().prepare(examples, purpose)
+        captions: dict[Any, list[str]] = {}
+        for example in examples:
+            own = [example[name] for name in ("target", *further_references(example))]
+            captions.setdefault(example["source"], []).extend(own)
+        firsts = ((own["source"], captions.pop(own["source"], [])) for own in examples)
+        return (
+            [{"source": source, **dict(zip(reference_names(len(texts)), texts, strict=True))}]
+            if texts
+            else []
+            for source, texts in firsts
+        )
 
     def metrics(self) -> Sequence[Metric]:
         return [CaselessBleu(), Cider(), RepeatedWords(), EmptyOutputs()]

@@ -7,15 +7,11 @@ from unigen.codecs.base import Codec
 from unigen.codecs.framed import Framed
 from unigen.config import Natural
 from unigen.data.records import Columns, Record
-from unigen.errors import UserError, unknown_name
+from unigen.errors import Undecided, UserError, unknown_name
 from unigen.metrics import Bleu, Chrf, EmptyOutputs, RepeatedWords
 from unigen.metrics.base import Metric
 from unigen.streams import Example
 from unigen.task import Task, TextTask
-
-
-class NoLanguage(UserError):
-    """A model writes several languages, and none was chosen."""
 
 
 class Translation(TextTask):
@@ -85,8 +81,6 @@ class Translation(TextTask):
         """An input's context is the inputs before it, back to a blank one."""
         context: deque[str] = deque(maxlen=self._reach)
         for request in requests:
-            if isinstance(request, NoLanguage):  # one mistake, not one for each line
-                raise request
             if isinstance(request, UserError) or not isinstance(text := request["source"], Framed):
                 yield request
                 continue
@@ -101,7 +95,7 @@ class Translation(TextTask):
         language = self.config.language if asked is None else asked
         if language is None:
             if len(known) > 1:
-                raise NoLanguage(f"say which language to write: task.language= one of {', '.join(known)}")
+                raise Undecided(f"say which language to write: task.language= one of {', '.join(known)}")
             return known[0] if known else None
         if not known:
             raise UserError(f"the language {language!r} cannot be chosen: this model has no task.languages")

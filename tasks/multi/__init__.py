@@ -11,17 +11,13 @@ from unigen.config import Options, Positive, without
 from unigen.console import note
 from unigen.data.records import Columns, Record
 from unigen.data.splits import Splits
-from unigen.errors import UserError, unknown_name
+from unigen.errors import Undecided, UserError, unknown_name
 from unigen.metrics.base import Metric, Scores
 from unigen.streams import Example
 from unigen.task import Answer, Piece, Purpose, Task, TextTask
 
 MOST_CONTEXT = 64  # turns or sentences; each task gives only as many as it reads
 MOST_REPEATS = 1000
-
-
-class NoTask(UserError):
-    """A request names none of the model's tasks."""
 
 
 class Tasked(Framed):
@@ -149,17 +145,14 @@ class MultiTask(TextTask):
             )
             item = item["source"] if item.keys() == {"source"} else item
         if name is None:
-            raise NoTask(f"say which task to do: task.task= one of {', '.join(self._members)}")
-        request = self.member(str(name)).request(item)
+            raise Undecided(f"say which task to do: task.task= one of {', '.join(self._members)}")
+        try:
+            request = self.member(str(name)).request(item)
+        except Undecided as error:  # the other tasks' rows do not need that choice
+            raise UserError(str(error)) from None
         if not isinstance(request["source"], str):
             raise UserError(f"the task {name} cannot take {item!r:.60}")
         return Tasked.of(name, request)
-
-    def in_context(self, requests: Iterable[Example | UserError]) -> Iterable[Example | UserError]:
-        for request in requests:
-            if isinstance(request, NoTask):  # one mistake, not one for each line
-                raise request
-            yield request
 
     def split(self, request: Example) -> Sequence[Example]:
         name = request["source"].task

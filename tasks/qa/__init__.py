@@ -1,11 +1,16 @@
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from heapq import nsmallest
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from unigen.codecs.base import Codec
 from unigen.codecs.framed import Framed
+from unigen.data.files import suffix_of
+from unigen.data.lines import read_text
 from unigen.data.records import Columns, Record
+from unigen.data.squad import read_articles
 from unigen.errors import UserError
 from unigen.metrics import EmptyOutputs
 from unigen.metrics.answers import AnswerScores
@@ -17,6 +22,7 @@ from unigen.task import Answer, Piece, TextTask
 from unigen.text.words import split_words
 
 PASSAGE = ("context", "passage", "text", "paragraph")
+SQUAD = re.compile(r'\s*\{.*?"paragraphs"\s*:\s*\[', re.DOTALL)
 NEARBY = 3  # word ends to try on each side of the best stretch of characters
 
 
@@ -56,6 +62,12 @@ class QuestionAnswering(TextTask):
 
     def metrics(self) -> Sequence[Metric]:
         return [AnswerScores(), EmptyOutputs()] if self.answers else [CaselessBleu(), Rouge(), EmptyOutputs()]
+
+    def read(self, paths: Sequence[str]) -> Sequence[Record] | None:
+        """A file in SQuAD's own layout."""
+        if len(paths) > 1 or suffix_of(paths[0]) != ".json" or not SQUAD.match(read_text(paths[0])):
+            return None
+        return [record for records in read_articles(Path(paths[0])) for record in records]
 
     def example(self, record: Record) -> Example:
         """An answer is a text, a list of texts, or SQuAD's `{"text": [...]}`."""

@@ -12,7 +12,7 @@ from unigen.data.files import read_named, read_unpaired
 from unigen.data.lines import read_lines
 from unigen.data.records import Columns, Record
 from unigen.derived.styles import Styles
-from unigen.errors import UserError, unknown_name
+from unigen.errors import Undecided, UserError, unknown_name
 from unigen.metrics import EmptyOutputs
 from unigen.metrics.base import Metric, Scores, percent
 from unigen.metrics.ngrams import CaselessBleu
@@ -22,10 +22,6 @@ from unigen.task import Purpose, TextTask
 from unigen_tasks.style_transfer.judge import classify
 
 OWN_STYLE = "own_style"  # the key of an unpaired example's style
-
-
-class NoStyle(UserError):
-    """A model writes several styles, and none was chosen."""
 
 
 class StyleTransfer(TextTask):
@@ -123,12 +119,12 @@ class StyleTransfer(TextTask):
     def _style(self, asked: str | None) -> str | None:
         style = asked or self.config.style
         if style is None and len(self.styles) > 1:
-            raise NoStyle(f"say which style to write: style= one of {', '.join(self.styles)}")
+            raise Undecided(f"say which style to write: style= one of {', '.join(self.styles)}")
         if style and style not in self.styles:
             if not self.styles:
-                raise NoStyle(f"the style {style!r} cannot be chosen: the training data named none")
+                raise Undecided(f"the style {style!r} cannot be chosen: the training data named none")
             error = unknown_name("style", str(style), self.styles)
-            raise error if asked else NoStyle(str(error))
+            raise error if asked else Undecided(str(error))
         return style or next(iter(self.styles), None)
 
     def request(self, item: Any) -> Example:
@@ -137,12 +133,6 @@ class StyleTransfer(TextTask):
         if isinstance(item, Mapping) and item.keys() == {"source", "style"}:
             item, asked = item["source"], str(item["style"] or "").strip()
         return {"source": Framed(item, self._style(asked)) if isinstance(item, str) else item}
-
-    def in_context(self, requests: Iterable[Example | UserError]) -> Iterator[Example | UserError]:
-        for request in requests:
-            if isinstance(request, NoStyle):  # one mistake, not one for each line
-                raise request
-            yield request
 
     def metrics(self) -> Sequence[Metric]:
         return [CaselessBleu(), EmptyOutputs()]

@@ -11,7 +11,8 @@ from unigen.codecs.base import Codec
 from unigen.errors import RowTooLong, UserError
 
 PATCH = 8  # pixels a side
-PICTURES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif"}
+PICTURES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif", ".heic"}
+"""HEIC cannot be read, but a folder's are refused one by one, and not passed over."""
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF")  # none of them runs another program
 
 

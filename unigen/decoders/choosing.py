@@ -49,7 +49,7 @@ class Job:
         for columns, probabilities in self.sightings:
             totals[columns[columns < size]] += probabilities[columns < size]
             counts[columns[columns < size]] += 1
-        return totals / counts.clip(min=1)  # type: ignore[no-any-return]
+        return totals / counts.clip(min=1)
 
 
 def softmax(logits: NDArray[Any]) -> NDArray[Any]:

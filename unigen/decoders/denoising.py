@@ -80,7 +80,8 @@ class Denoiser(LengthBeam):
         self, engine: Engine, canvas: Canvas, condition: Sequence[Array], trace: Trace | None
     ) -> Array:
         walk, steps = Walk(engine, canvas, condition), self.config.iterations
-        noisy, certainty = self.begin(walk), 0.0
+        noisy = self.begin(walk)
+        certainty = np.zeros(len(noisy))
         for time, earlier in pairwise(np.linspace(1, 0, steps + 1).tolist()):
             noisy, shown, probabilities = self.back(walk, noisy, time, earlier)
             certainty += np.log(probabilities) / steps  # the last pass alone is always sure

@@ -102,6 +102,7 @@ class LengthBeam(CanvasSearch):
     def present(self, engine: Engine, canvas: Canvas, count: int) -> tuple[Stream, Array]:
         target, scores = super().present(engine, canvas, count)
         scores = penalised(engine, scores, canvas.lengths, count, self.config.length_penalty)
+        scores = scores * (canvas.lengths > 0)  # nothing speaks for an empty output
         return collapse(engine, target) if self.config.merge_repeats else target, scores
 
     def ranks(self, engine: Engine, found: Hypotheses, count: int) -> Array:
@@ -146,8 +147,8 @@ class MaskPredict(LengthBeam):
         rewrite: bool = False
         """Predict every position at each pass, not only the masked ones (SMART, CMLMC)."""
 
-    scoring = score
-    honours = LAID_OUT
+    scoring: ClassVar[Stage | None] = score
+    honours: tuple[str, ...] = LAID_OUT
 
     @classmethod
     def misfit(cls, heads: Mapping[str, Options]) -> str | None:

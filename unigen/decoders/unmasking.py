@@ -67,7 +67,7 @@ def unmask(
         "threshold" if options.threshold is not None else "schedule" if is_drawn else usual
     )
     steps, masks = (
-        options.iterations or ITERATIONS.get(order),
+        options.iterations or ITERATIONS.get(order, 0),
         engine.xp.count_nonzero(canvas.free(engine), axis=1),
     )
     threshold = THRESHOLD if options.threshold is None else options.threshold
@@ -100,7 +100,7 @@ class Unmask(LengthBeam):
     stages = (plan, fill_above)
     scoring = score
     honours = (*LAID_OUT, "attribute")
-    misfit = MaskPredict.misfit  # type: ignore[assignment]
+    misfit = MaskPredict.misfit
     by_threshold = True
 
     def check(self) -> None:

@@ -71,7 +71,7 @@ class BlockHead(GrowingHead, Diffusing):
             clean, clean.where(~masked.flatten(1), self.codec.mask), self.read(memory)
         )
         losses = token_losses(states[weights > 0], self.output, clean[weights > 0])
-        return (torch.zeros_like(weights).masked_scatter(weights > 0, losses.float()) * weights).sum(dim=1)
+        return torch.zeros_like(weights).masked_scatter(weights > 0, losses.float()).mul(weights).sum(dim=1)
 
     def loss(self, memory: Memory, batch: Batch, lesson: Lesson) -> Loss:
         return Loss(self.bound(memory, batch, lesson).sum())

@@ -71,7 +71,8 @@ class D3pmHead(TokenHead, Diffusing):
         kept = clean.gather(1, shown) / (1 - time + time * chance + TINY)
         weights = (clean * (chance > 0) / (time * chance).where(chance > 0, 1)).scatter(1, shown, kept)
         earlier = (1 - before) * weights + before * self.chances * weights.sum(dim=1, keepdim=True)
-        return (earlier * ((1 - stays) * chance)).scatter_add(1, shown, stays * earlier.gather(1, shown))
+        moved: Tensor = earlier * ((1 - stays) * chance)
+        return moved.scatter_add(1, shown, stays * earlier.gather(1, shown))
 
     def _terms(self, memory: Memory, target: Stream, noise: Noise) -> tuple[Tensor, Tensor]:
         """Each row's bound from one step of the chain, and its cross-entropy."""

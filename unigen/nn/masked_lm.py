@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors.torch import load_file
@@ -10,7 +11,7 @@ from torch.nn import functional as F
 
 from unigen.codecs.base import TokenCodec
 from unigen.codecs.pretrained import Shortlist
-from unigen.config import Options, build, without
+from unigen.config import build, without
 from unigen.errors import UserError
 from unigen.nn.bert import Bert, BertStack
 from unigen.nn.layers import KeysValues, within
@@ -21,7 +22,7 @@ PREDICTOR = "predictor.safetensors"
 """In a converted encoder's folder: the layers after its stack, and the bias of each piece."""
 
 
-def masked_settings(backbone: Options) -> Bert.Config | None:
+def masked_settings(backbone: Mapping[str, Any]) -> Bert.Config | None:
     """The options of a backbone that came with its masked language model's head."""
     if not backbone.get("settings", {}).get("predicts_masks"):
         return None
@@ -39,7 +40,7 @@ class MaskedLanguageModel(BertStack):
         self.transform = nn.Sequential(
             nn.Linear(width, width), nn.GELU(), nn.LayerNorm(width, config.settings.epsilon)
         )
-        self.tables: list[nn.Parameter] = []  # the head's input and output vectors, which are borrowed too
+        self.tables: list[Any] = []  # the head's input and output vectors, which are borrowed too
 
     def borrowed(self) -> Iterable[nn.Parameter]:
         return [*super().borrowed(), *getattr(self, "tables", ())]

@@ -100,20 +100,18 @@ def resolve(user: Options, start: Options) -> Options:
             user = merge(
                 user, {"task": {"vocabulary": "borrowed"}}
             )  # whatever the task, the encoder's pieces hold
-        if not start["model"]["heads"]:  # a bare encoder knows no task or method
+        if is_bare := not start["model"]["heads"]:  # a bare encoder knows no task or method
             inherited = {"task": {}, "model": without(start["model"], "name", "heads")}
         size, asked = inherited["task"].get("vocabulary_size"), user.get("task", {})
         changed = size is not None and str(asked.get("vocabulary_size", size)) != str(size)
         if changed and not relearns_vocabulary(inherited["task"], asked):
             raise UserError("task.vocabulary_size cannot apply: the vocabulary comes with init= or teacher=")
         data, fine_tuning = user.get("data", {}), False
-        if not start["model"]["heads"]:
-            pass
-        elif not ({"name", "train"} & data.keys()):
+        if not is_bare and not ({"name", "train"} & data.keys()):
             inherited["data"] = redirected(start["data"], data)
         elif start["data"].get("denoise") is not None:
             fine_tuning = data.get("denoise") is None  # sizes fitted to noised text do not suit real pairs
-        elif "train" in data and not ({"columns", "directions", "denoise"} & data.keys()):
+        elif not is_bare and "train" in data and not ({"columns", "directions", "denoise"} & data.keys()):
             user = user | {"data": inherited_reading(start["data"], data["train"]) | data}
         if heads := inherited["model"].get("heads"):
             heads = {

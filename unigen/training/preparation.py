@@ -57,7 +57,7 @@ def hold_out(rows: Sequence[Row], task: Task) -> tuple[list[Row], list[Row]]:
 
 def ready_codecs(codecs: Mapping[str, Codec], rows: Sequence[Row], origin: Checkpoint | None) -> None:
     """Load the codecs from the checkpoint that a run starts from, or fit those that it cannot have."""
-    is_bare = origin and not origin.options["model"]["heads"]
+    is_bare = origin and origin.is_bare
     for name, codec in distinct(codecs).items():
         if (
             origin

@@ -183,7 +183,7 @@ class Run:
         if self.start and not (self.folder / STATE).exists():
             start = Checkpoint(self.start)
             share = borrow_weights(model, weights := start.weights())
-            if not start.options["model"]["heads"]:
+            if start.is_bare:
                 if isinstance(model.encoder, Backbone):
                     model.encoder.lend(model, codecs)
                 for head in model.heads.values():
