@@ -9,6 +9,7 @@ from pathlib import Path
 from unigen.console import note, progress_bar
 from unigen.errors import UserError
 from unigen.generator import Generator
+from unigen.outputs import Output
 from unigen.storage import replacing
 from unigen.streams import Example
 
@@ -44,9 +45,14 @@ def labels_for(
 
 
 def _label(path: Path, teacher: Generator, examples: Sequence[Example]) -> list[Label]:
-    digest = hashlib.sha256()
-    for example in examples:
-        digest.update(repr([example[name] for name in teacher.task.inputs]).encode())
+    digest, seen, firsts = hashlib.sha256(), dict[bytes, int](), []  # an input that recurs is labelled once
+    for number, example in enumerate(examples):
+        inputs = [example[name] for name in teacher.task.inputs]
+        digest.update(repr(inputs).encode())
+        is_plain = all(type(own) is str for own in inputs)  # a tag or a context does not show in the text
+        firsts.append(
+            seen.setdefault(hashlib.sha256(repr(inputs).encode()).digest(), number) if is_plain else number
+        )
     with path.with_name(f"{path.name}.{digest.hexdigest()[:16]}.partial").open("a+b") as file:
         file.seek(0)
         done = sum(line.endswith(b"\n") for line in file) // CHUNK * CHUNK  # a crash may have cut the last
@@ -58,12 +64,18 @@ def _label(path: Path, teacher: Generator, examples: Sequence[Example]) -> list[
         with progress_bar() as bar:
             shown = bar.add_task("Labelling", total=len(examples), completed=done)
             for start in range(done, len(examples), CHUNK):
-                outputs = teacher.stream(examples[start : start + CHUNK])
-                labels += [{} if output.unfinished else dict(output.values) for output in outputs]
+                chunk = list(enumerate(firsts[start : start + CHUNK], start))
+                outputs = teacher.stream(examples[number] for number, first in chunk if first == number)
+                for number, first in chunk:
+                    labels.append(labels[first] if first < number else _label_of(next(outputs)))
                 file.writelines(map(_line, labels[start:]))
                 file.flush()
                 bar.update(shown, completed=len(labels))
     return labels
+
+
+def _label_of(output: Output) -> Label:
+    return {} if output.unfinished else dict(output.values)
 
 
 def _line(label: Example) -> bytes:
