@@ -1,6 +1,8 @@
-summary: Masked diffusion on E2E, from a restaurant's attributes to its description.
-task: {name: seq2seq, vocabulary_size: 1024}
+summary: A masked diffusion student of e2e_ar, which it trains first unless given teacher=DIR.
+task: seq2seq
 data: e2e
-model: {name: mdlm, width: 128, feed_forward: 384, encoder_layers: 1, decoder_layers: 3, dropout: 0.0}
-decoder: {name: unmask, iterations: 8}
-train: {max_steps: 5000, batch_tokens: 1500, validations: 3}
+teacher: recipe:e2e_ar
+teacher_decoder: beam
+model: {name: mdlm, dropout: 0.0}
+decoder: {name: unmask, iterations: 8, lengths: 5}
+train: {max_steps: 2000, batch_tokens: 1500, warmup_steps: 30, decay: 0.8, validations: 1}
