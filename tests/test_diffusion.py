@@ -211,8 +211,8 @@ def test_draws_follow_the_tempered_nucleus(temperature, top_p):
 
 def test_top_p_also_limits_a_draw_inside_a_stage():
     logits = torch.tensor([0.5, 0.3, *[0.2 / CHOICES] * CHOICES]).log().expand(500, -1)
-    noise = torch.from_numpy(np.random.default_rng(0).gumbel(size=(500, CHOICES + 1))).float()
-    noise[:, -1] = 1 - 0.7
+    noise = torch.from_numpy(np.random.default_rng(0).gumbel(size=(500, CHOICES + 2))).float()
+    noise[:, -2:] = torch.tensor([0, 1 - 0.7])
     assert set(draw_tokens(logits, noise)[0].tolist()) == {0, 1}
 
 

@@ -69,7 +69,10 @@ def test_every_control_holds(untrained, template, terms, length, sampled):
     assume("too short" not in (output.error or ""))
     pattern = "(?s)" + ".+".join(map(re.escape, re.split(r"(?<![a-z])_+", template)))
     assert re.fullmatch(pattern, output.text), output
-    assert all(re.search(rf"(?<!\w){term}(?!\w)", output.text) for term in terms)
+    edge = r"[^\W_\u2e80-\ud7ff]"  # Chinese has no spaces between words
+    assert all(
+        re.search(term if term == "模型" else f"(?<!{edge}){term}(?!{edge})", output.text) for term in terms
+    )
     assert length in (None, len(output.text.split()))
 
 
@@ -142,6 +145,7 @@ def test_the_command_samples_fills_and_traces(reviews, command, tmp_path):
     [
         (["template=no gap"], "needs a gap"),
         (["template=one two three _", "length=3"], "needs 4 words"),
+        (["temperature=1e-40"], "temperature"),
         (["length=100000"], "task.max_tokens"),
         (["attribute=food:piza"], "did you mean 'food:pizza'"),
         (["attribute=[pizza,soup]"], "exclude each other"),
@@ -180,6 +184,15 @@ def test_a_classifier_is_added_without_changing_the_generator(reviews, train, tm
     assert all(torch.equal(before[name], after[name]) for name in before if "attributes" not in name)
     outputs = unigen.load(steered, engine="torch").sample(40, attribute="north")
     assert sum("Oslo" in output.text for output in outputs) > 24
+
+    (tmp_path / "plain.txt").write_text("\n".join(texts))
+    tuned = Checkpoint(
+        train(
+            tmp_path / "tuned", f"init={steered}", f"data.train={tmp_path / 'plain.txt'}", "train.max_steps=2"
+        )
+    )
+    assert tuned.codecs["attributes"].names == ["north", "south"]
+    assert all(torch.equal(after[name], tuned.weights()[name]) for name in after if "attributes" in name)
 
 
 @pytest.mark.parametrize("task", ["text_diffusion", "seq2seq"])

@@ -56,6 +56,8 @@ class Checkpoint:
         if (version := stored.get("format_version")) != FORMAT_VERSION:
             raise UserError(f"{folder} has format version {version}; this unigen reads {FORMAT_VERSION}")
         self.options = without(stored, "format_version")
+        if (name := self.options["task"]["name"]) not in plugins.names("task"):
+            raise UserError(f"{folder} is for the task {name!r}; install its plugin, or give plugins=FILE")
         self.task: Task = plugins.create("task", self.options["task"])
         self.task.assets = folder / ASSETS
 

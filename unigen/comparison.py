@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from unigen.errors import UserError
-from unigen.evaluation import Row, reference_sets, scored_texts
+from unigen.evaluation import Row, evaluate, reference_sets, scored_texts
 from unigen.generator import Generator
 from unigen.metrics.base import Scores
 from unigen.outputs import Output
@@ -48,6 +48,8 @@ def measure(
 
 
 def _run(generator: Generator, inputs: Sequence[Any]) -> list[Output]:
+    if isinstance(inputs[0], Row) and not generator.task.inputs:
+        return generator.sample(len(inputs))
     if isinstance(inputs[0], Row):
         return list(generator.stream(row.example for row in inputs))
     return generator.generate(inputs, keep_going=True)
@@ -59,6 +61,10 @@ def _quality(generator: Generator, inputs: Sequence[Any], references: Sequence[S
         if output.error:  # a refusal takes no time, and would flatter the figures
             raise UserError(f"{item.origin if isinstance(item, Row) else f'input {number}'}: {output.error}")
     scores: Scores = {"passes": fmean(output.passes for output in outputs)}
+    if not task.inputs and isinstance(inputs[0], Row):
+        return scores | evaluate(generator, inputs, quick=True).scores
+    if not task.inputs:
+        return scores | task.assess([{"target": own.text} for own in outputs], [], quick=True)
     if task.speaks:
         if isinstance(inputs[0], Row):
             scores |= task.assess(

@@ -66,6 +66,7 @@ def in_pieces(task: Task, run: Run, requests: Iterable[Request]) -> Iterator[Out
             [canvas for own in outputs for canvas in own.trace],
             any(own.unfinished for own in outputs),
             details=details,
+            pieces=[canvas for own in outputs for canvas in own.pieces],
         )
 
     return _grouped(run, requests, task.split, join)

@@ -101,7 +101,7 @@ def evaluate(generator: Generator, rows: Sequence[Row], *, quick: bool = False) 
 
 
 def _spread[Item](items: Sequence[Item], most: int) -> Sequence[Item]:
-    return items[:: -(-len(items) // most)]
+    return items[:: max(1, -(-len(items) // most))]
 
 
 def _evaluate_samples(generator: Generator, rows: Sequence[Row], quick: bool) -> Evaluation:
@@ -118,7 +118,7 @@ def _evaluate_samples(generator: Generator, rows: Sequence[Row], quick: bool) ->
         except UserError as error:
             refused.append(f"{origin}: {error}")
     if not examples:
-        raise UserError(f"no text can be scored; the first is {refused[0]}")
+        raise UserError(f"no text can be scored; {refused[0] if refused else 'every line is blank'}")
     if refused:
         note(f"{len(refused)} texts are left out of the bound; the first is {refused[0]}")
     texts = [example["target"] for example in examples]
@@ -129,7 +129,10 @@ def _evaluate_samples(generator: Generator, rows: Sequence[Row], quick: bool) ->
     if not (shared or quick or generator.budget):
         trials = [{TRIAL: True, CONTROLS: own} for own in task.trials(_spread(examples, TRIALS))]
         results = generator.stream(sampling.draw(own, number) for number, own in enumerate(trials))
-        written += [own | {"target": output.text} for own, output in zip(trials, results, strict=True)]
+        pairs = list(zip(trials, results, strict=True))
+        written += [own | {"target": output.text} for own, output in pairs]
+        if errors := [output.error for _, output in pairs if output.error]:
+            note(f"{len(errors)} trials of the controls were refused, and count as failures: {errors[0]}")
     return Evaluation(scores | task.assess(written, examples, quick=quick), outputs, [])
 
 

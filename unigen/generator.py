@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from unigen.codecs.audio import AudioCodec
 from unigen.codecs.base import Codec
 from unigen.codecs.constraints import CONSTRAINTS, CONTROLS, ConstraintCodec, Controls
+from unigen.codecs.outline import PROMISES
 from unigen.composing import Run, Sampling, in_pieces, sampled
 from unigen.confidence import calibrate
 from unigen.config import without
@@ -21,9 +22,10 @@ from unigen.engine import Engine
 from unigen.errors import RowTooLong, Undecided, UserError
 from unigen.long_recordings import in_windows
 from unigen.outputs import Output, Part, whole
-from unigen.streams import Array, Batch, Example, Stream
+from unigen.streams import Batch, Example
 from unigen.task import Task
 from unigen.text.budget import BUDGET, Budget
+from unigen.tracing import Tracing
 from unigen.words import words_of
 
 ACCELERATOR_BATCHES = 32  # times the size that suits a CPU core
@@ -43,6 +45,11 @@ class _Long(NamedTuple):
 
     example: Example
     refusal: Output
+
+
+def _broken_promise(request: Example, text: str) -> str | None:
+    given = ((name, getattr(request.get(CONTROLS), name, None)) for name in PROMISES)
+    return next((name for name, own in given if own and not PROMISES[name](text, own)), None)
 
 
 @dataclass(slots=True)
@@ -111,12 +118,8 @@ class Generator:
         """
         if isinstance(inputs, str | bytes):
             raise UserError("generate takes a list of inputs; put a single one in a list")
-        if controls:
-            inputs = (
-                controls | (dict(item) if isinstance(item, Mapping) else {"source": item}) for item in inputs
-            )
         outputs = []
-        for number, output in enumerate(self.stream(self.requests(inputs), terms=terms), start=1):
+        for number, output in enumerate(self.stream(self.requests(inputs, **controls), terms=terms), start=1):
             if output.error and not keep_going:
                 raise UserError(f"input {number}: {output.error}")
             outputs.append(output)
@@ -129,10 +132,12 @@ class Generator:
             raise UserError(refusal)
         return outputs
 
-    def draws(self, count: int | None = None, **controls: Any) -> Iterator[Example]:
+    def draws(self, count: int | None = None, /, **controls: Any) -> Iterator[Example]:
         """What `stream` takes for those. The nth is the same whatever the count."""
         if self.task.inputs or not (sampling := self.sampling):
             raise UserError("this model needs an input; only text_diffusion models write without one")
+        if count is not None and (type(count) is not int or count < 0):
+            raise UserError(f"the number of samples must be a whole number, not {count!r:.60}")
         request = example_of(controls, self.task)
         self.decoder.accept(combined(request.get(CONTROLS, Controls()), self.controls))
         return (
@@ -140,8 +145,12 @@ class Generator:
             for number in range(sampling.samples or 1 if count is None else count)
         )
 
-    def requests(self, inputs: Iterable[Any]) -> Iterable[Example | UserError]:
+    def requests(self, inputs: Iterable[Any], /, **controls: Any) -> Iterable[Example | UserError]:
         """What `stream` takes for one file's or call's inputs."""
+        if controls:
+            inputs = (
+                controls | (dict(own) if isinstance(own, Mapping) else {"source": own}) for own in inputs
+            )
         return self.task.in_context(map(self._request, inputs))
 
     def _request(self, item: Any) -> Example | UserError:
@@ -211,6 +220,8 @@ class Generator:
         require(self.decoder, asked(controls))
         if controls.template or controls.length:
             require_budgets(self.task, "template= and length=")
+        if controls.terms and self.decoder.for_controls():
+            require_budgets(self.task, "a masked model's terms=")
 
     def _check_favoured(self, terms: Sequence[str]) -> None:
         for term in terms if self.decoder.favours_terms else ():
@@ -244,6 +255,8 @@ class Generator:
             else self.controls
         )
         example = without(example, CONTROLS) if own else example
+        if not self.task.inputs and own and own.template and self.controls.template:
+            raise UserError("this task's input is its template, so template= cannot apply too")
         if not self.task.inputs and not own and not example.get("source", "_").strip():
             return Output(confidence=1.0)
         try:
@@ -330,26 +343,14 @@ class Generator:
         )
 
     def _search(self, engine: Engine, decoder: Decoder, rows: Sequence[_Row]) -> list[Output]:
-        traces: list[list[str]] = [[] for _ in rows]
-
-        def record(active: Array, canvas: Stream) -> None:
-            if canvas.kind == "text":
-                for row, text in zip(active, canvas.values, strict=True):
-                    traces[row].append(text)
-                return
-            canvas, codec = canvas.map(engine.to_numpy), self.codecs["target"].tokens()
-            for row, values, length in zip(
-                engine.to_numpy(active), canvas.values, canvas.lengths, strict=True
-            ):
-                traces[row].append(codec.sketch(values[:length]))
-
+        tracing = Tracing(engine, self.codecs, len(rows))
         if any(CONSTRAINTS in row.streams for row in rows):
             none = {CONSTRAINTS: self._constraints.encode(Controls())}
             rows = [row._replace(streams={**none, **row.streams}) for row in rows]
         encoded, numbers, terms, requests = zip(*rows, strict=True)
         streams = collate(encoded, numbers, self._codecs_of(rows[0])).map(engine.array).streams
         batch = Batch(streams, numbers, terms if any(terms) else (), requests)
-        found = decoder.search(engine, batch, record if self.trace else None)
+        found = decoder.search(engine, batch, tracing if self.trace else None)
         streams = {name: stream.map(engine.to_numpy) for name, stream in found.streams.items()}
         spans = streams.pop(SPANS, None)
         confidences = [calibrate(score, self.curve) for score in found.scores.tolist()]
@@ -363,9 +364,19 @@ class Generator:
             }
             values |= found.written[row] if found.written else {}
             text = self.task.present({**requests[row], **values})
-            output = Output(text, confidences[row], passes[row], values, traces[row], unfinished[row])
+            output = Output(
+                text,
+                confidences[row],
+                passes[row],
+                values,
+                tracing.texts[row],
+                unfinished[row],
+                pieces=tracing.pieces[row],
+            )
             if (budget := requests[row].get(BUDGET)) and budget.load(text) > 1:
                 output = replace(output, text=budget.cut(text), cut=True, unfinished=False)
+            if broken := _broken_promise(requests[row], text):
+                output = Output(error=f"{broken}= does not survive what this task does to the model's text")
             if spans is not None:
                 timed = (own.values[row, : own.lengths[row]] for own in (streams["target"], spans))
                 output = replace(output, words=words_of(self.codecs["target"].tokens(), *timed))

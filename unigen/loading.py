@@ -56,7 +56,7 @@ class LoadConfig:
     """Short for `task.style`."""
     samples: Annotated[int, Meta(ge=1, le=100_000)] | None = None
     """Draw this many outputs for each input, in place of the likeliest."""
-    temperature: Annotated[float, Meta(gt=0, le=10)] | None = None
+    temperature: Annotated[float, Meta(ge=0.001, le=10)] | None = None
     """Of those draws, by default 0.8."""
     top_p: Annotated[float, Meta(gt=0, le=1)] | None = None
     """Draw from the likeliest tokens that have this much probability together, by default 0.95."""

@@ -5,8 +5,12 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
 
+from unigen.config import Options
 from unigen.streams import Example
 from unigen.words import Word
+
+type Pieces = Sequence[tuple[str | None, float | None]]
+"""A canvas: each token's text, or None for a mask; and its confidence, if the search has one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +36,23 @@ class Output:
     """With `samples=`, every text that was drawn. The first is `text`."""
     details: Example = field(default_factory=dict)
     """What the task adds: a correction's `edits`, a request's `parse`."""
+    pieces: Sequence[Pieces] = ()
+    """The `trace` again, token by token."""
+
+    def row(self, *, timed: bool = False) -> Options:
+        """As JSON has it."""
+        row: Options = {"output": self.text, "confidence": round(self.confidence, 4), "passes": self.passes}
+        words = [
+            {"word": text, "start": round(start, 3), "end": round(end, 3), "confidence": round(confidence, 4)}
+            for text, start, end, confidence, _ in self.words
+        ]
+        extras = {name: getattr(self, name) for name in ("samples", "trace", "unfinished", "cut", "error")}
+        return (
+            row
+            | ({"words": words} if timed else {})
+            | dict(self.details)
+            | {key: own for key, own in extras.items() if own}
+        )
 
 
 class Part(NamedTuple):
@@ -62,6 +83,7 @@ def whole(parts: Iterable[Part]) -> Iterator[Output]:
                 [canvas for piece in pieces for canvas in piece.trace],
                 any(piece.unfinished for piece in pieces),
                 words=[word for piece in pieces for word in piece.words],
+                pieces=[canvas for piece in pieces for canvas in piece.pieces],
             )
         if part.last:
             held = []

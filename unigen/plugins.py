@@ -1,5 +1,7 @@
 """Finding tasks, heads, decoders, losses, corpora and presets, the built-in ones like any other."""
 
+import json
+import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -9,6 +11,7 @@ from typing import Any
 
 from unigen.config import build, without
 from unigen.errors import UserError, unknown_name
+from unigen.plugin_files import entries_of
 
 GROUPS = {
     "task": "unigen.tasks",
@@ -16,13 +19,30 @@ GROUPS = {
     "backbone": "unigen.backbones",
     "decoder": "unigen.decoders",
     "loss": "unigen.losses",
+    "metric": "unigen.metrics",
     "corpus": "unigen.corpora",
 }
+FILES = "UNIGEN_PLUGIN_FILES"
+"""The variable that lists the plugin files, as JSON, so that a spawned process finds them too."""
 
 
 @cache
 def installed() -> EntryPoints:
-    return entry_points()  # one scan of the environment serves every group
+    """One scan of the environment serves every group."""
+    return EntryPoints([*entry_points(), *(entry for path in _files() for entry in entries_of(Path(path)))])
+
+
+def _files() -> list[str]:
+    return list(json.loads(os.environ.get(FILES, "[]")))
+
+
+def add(*files: str | os.PathLike[str]) -> None:
+    """Run Python files, and offer their classes as plugins in this process and in those that it starts."""
+    paths = [Path(file).resolve() for file in files]
+    for path in paths:
+        entries_of(path)
+    os.environ[FILES] = json.dumps(list(dict.fromkeys([*_files(), *map(str, paths)])))
+    installed.cache_clear()
 
 
 def _load(entry: EntryPoint) -> Any:

@@ -17,10 +17,11 @@ class Stream:
     values: Array  # (batch, time, ...) padded on the right
     lengths: Array  # (batch,)
     offsets: Array | None = None  # (batch, time) where in the source each value came from
+    confidences: Array | None = None  # (batch, time) of each value, in a trace
 
     def map(self, convert: Callable[[Array], Array]) -> Stream:
-        offsets = None if self.offsets is None else convert(self.offsets)
-        return Stream(self.kind, convert(self.values), convert(self.lengths), offsets)
+        further = (None if own is None else convert(own) for own in (self.offsets, self.confidences))
+        return Stream(self.kind, convert(self.values), convert(self.lengths), *further)
 
 
 @dataclass(frozen=True, slots=True)

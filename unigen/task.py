@@ -121,6 +121,10 @@ class Task(ABC):
         """The input streams for one input: a line of a file, or an item of `generate`'s list."""
         return dict.fromkeys(self.inputs, item)
 
+    def choices(self) -> dict[str, Sequence[str]]:
+        """The task's own keys of a request, each with the values that it may have, if they are few."""
+        return {}
+
     def source_of(self, record: Record) -> Any:
         """What `request` takes, from a row of a table of inputs."""
         return record.text("source")

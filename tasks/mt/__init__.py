@@ -68,6 +68,9 @@ class Translation(TextTask):
         context = [earlier.text("source") for earlier in record.preceding(self._reach)]
         return {**pair, "source": Framed(pair["source"], language, context)}
 
+    def choices(self) -> dict[str, Sequence[str]]:
+        return {"language": self.config.languages} if len(self.config.languages) > 1 else {}
+
     def request(self, item: Any) -> Example:
         """`item` is the text, or a mapping of `source` and `language`."""
         if isinstance(item, Mapping) and item.keys() == {"source", "language"}:

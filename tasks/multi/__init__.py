@@ -133,6 +133,10 @@ class MultiTask(TextTask):
     def source_of(self, record: Record) -> Any:
         return record.fields["source"]
 
+    def choices(self) -> dict[str, Sequence[str]]:
+        own = (name for task in self._members for name in self.member(task).choices())
+        return {"task": list(self._members), **dict.fromkeys(own, ())}
+
     def request(self, item: Any) -> Example:
         """What the task itself takes. A mapping may name it, as `task`."""
         name = self.config.task

@@ -84,6 +84,9 @@ class QuestionAnswering(TextTask):
         }
         return {"source": Framed(passage, question), "target": answer, **further}
 
+    def choices(self) -> dict[str, Sequence[str]]:
+        return {"question" if self.answers else "answer": ()}
+
     def request(self, item: Any) -> Example:
         """A mapping of `context` and `question` (or the `answer` to ask for), or those two around a tab."""
         key = "question" if self.answers else "answer"

@@ -127,6 +127,9 @@ class StyleTransfer(TextTask):
             raise error if asked else Undecided(str(error))
         return style or next(iter(self.styles), None)
 
+    def choices(self) -> dict[str, Sequence[str]]:
+        return {"style": self.styles} if self.styles else {}
+
     def request(self, item: Any) -> Example:
         """`item` is the text, or a mapping of `source` and `style`."""
         asked = getattr(item, "tag", None)

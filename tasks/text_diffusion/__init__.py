@@ -5,16 +5,17 @@ from typing import Any, ClassVar
 
 from unigen.codecs.base import Codec
 from unigen.codecs.constraints import CONTROLS, Controls
-from unigen.codecs.outline import GAP, fits_template, has_term
+from unigen.codecs.outline import GAP, PROMISES
 from unigen.codecs.pretrained import Shortlist
+from unigen.config import field_names
 from unigen.data.records import Columns, Record
 from unigen.derived.attributes import Attributes, labels_in
-from unigen.errors import UserError
+from unigen.errors import UserError, unknown_name
 from unigen.metrics.base import Metric, Scores, percent
 from unigen.metrics.ngrams import Distinct, SelfBleu
 from unigen.streams import Example
 from unigen.task import TRIAL, Purpose, TextTask
-from unigen.text.words import word_texts
+from unigen.text.words import is_unspaced, word_texts
 from unigen_tasks.text_diffusion import judges
 
 
@@ -25,6 +26,10 @@ class TextDiffusion(TextTask):
     class Config(TextTask.Config):
         language_model: str = "hf:openai-community/gpt2"
         """Who measures the samples' perplexity, or `none`."""
+
+        def __post_init__(self) -> None:
+            if self.language_model != "none" and not self.language_model.startswith("hf:"):
+                raise UserError(f"task.language_model takes hf:NAME or none, not {self.language_model!r}")
 
     columns: ClassVar[Columns] = {
         "target": ("text", "sentence", "line", "review", "content"),
@@ -59,15 +64,25 @@ class TextDiffusion(TextTask):
         judges.remember([example["target"] for example in examples], folder)
         judges.AttributeJudge.write(examples, folder)
 
+    def choices(self) -> dict[str, Sequence[str]]:
+        labels = judges.AttributeJudge(self.assets).labels.names
+        return {"attribute": labels} if labels else {}
+
     def request(self, item: Any) -> Example:
         """An input is a template. One with no gap is a beginning to go on from."""
         if isinstance(item, Mapping):
-            return {"source": item} if item else {}
+            if stranger := [str(key) for key in item if key != "source"]:
+                hint = "; it is an option of `load`" * (
+                    stranger[0] in ("seed", "temperature", "top_p", "samples")
+                )
+                raise UserError(f"{unknown_name('control', stranger[0], field_names(Controls))}{hint}")
+            return {}
         if not isinstance(item, str):
             raise UserError(f"expected text, not {type(item).__name__}")
         if not item.strip() or GAP.fullmatch(item.strip()):
             return {"source": item}
-        template = item if GAP.search(item) else f"{item.rstrip()} _"
+        beginning = item.rstrip()
+        template = item if GAP.search(item) else beginning + ("_" if is_unspaced(beginning[-1]) else " _")
         return {"source": item, CONTROLS: Controls(template=template)}
 
     def trials(self, examples: Sequence[Example]) -> Iterable[Controls]:
@@ -106,12 +121,7 @@ class TextDiffusion(TextTask):
     def successes(self, rows: Sequence[Example]) -> Scores:
         """Read from the final text alone."""
         judge = judges.AttributeJudge(self.assets)
-        checks: dict[str, Any] = {
-            "length": lambda text, words: len(text.split()) == words,
-            "template": fits_template,
-            "terms": lambda text, terms: all(has_term(text, term) for term in terms),
-            "attribute": lambda text, labels: all(judge.holds(text, label) for label in labels),
-        }
+        checks = PROMISES | {"attribute": lambda text, labels: all(judge.holds(text, own) for own in labels)}
         scores: Scores = {}
         for name, check in checks.items():
             asked = [(row["target"], own) for row in rows if (own := getattr(row[CONTROLS], name))]

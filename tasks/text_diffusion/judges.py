@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from unigen.data.batching import cut
 from unigen.derived.attributes import Attributes, value_of
-from unigen.errors import UserError
 from unigen.ngrams.judge import Judge
 from unigen.storage import replacing, write_text
 from unigen.streams import Example
@@ -63,6 +62,8 @@ class AttributeJudge:
     def write(examples: Sequence[Example], folder: Path) -> None:
         labels = Attributes()
         labels.fit(examples)
+        if not labels.names and (folder / LABELS).exists():  # the classifier of `init=` stays too
+            return
         by_field: dict[int, list[tuple[str, str]]] = {}
         for example in examples:
             for own in labels.encode(example).tolist():
@@ -91,8 +92,6 @@ def _language_model(name: str) -> tuple[Any, Any]:
     from unigen.hub.fetching import fetch
 
     logging.set_verbosity_error()  # type: ignore[no-untyped-call]
-    if not name.startswith("hf:"):
-        raise UserError(f"task.language_model takes hf:NAME or none, not {name!r}")
     return fetch(AutoModelForCausalLM, name[3:], dtype="float32").requires_grad_(False), fetch(
         AutoTokenizer, name[3:]
     )

@@ -80,6 +80,9 @@ class SpeechSynthesis(Task):
         alignment = partial(start_frames, record.path("alignment")) if aligned else None
         return {**self.request(text), "target": Utterance(text, record.media("target"), alignment)}
 
+    def choices(self) -> dict[str, Sequence[str]]:
+        return dict.fromkeys(("speed", "pitch", "energy"), ())
+
     def request(self, item: Any) -> Example:
         if isinstance(item, Mapping):  # a blank cell asks for nothing
             given = {key: value for key, value in item.items() if key == "source" or value not in ("", None)}

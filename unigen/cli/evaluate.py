@@ -29,6 +29,8 @@ class EvaluateConfig:
     split: Literal["test", "valid"] = "test"
     tokenised_bleu: str | None = None
     """Also give the papers' BLEU: `wmt14`, `iwslt14`, or the code of the language to tokenise."""
+    metrics: tuple[str, ...] = ()
+    """Further ones, beside the task's own."""
     format: Format = "text"
 
 
@@ -40,6 +42,7 @@ class ScoreConfig:
     ref: str = ""
     source: str | None = None
     tokenised_bleu: str | None = None
+    metrics: tuple[str, ...] = ()
     resamples: Count | None = None
     seed: Natural | None = None
     format: Format = "text"
@@ -72,7 +75,7 @@ def evaluate(arguments: Sequence[str]) -> None:
     config, loading = parse_with_loading(EvaluateConfig, arguments)
     rows = read_test_rows(config.checkpoint, loading, config.data, config.split)
     generator = load_generator(config.checkpoint, loading)
-    extras = _extra_metrics(config.tokenised_bleu, generator.task)
+    extras = _extra_metrics(config, generator.task)
     result = evaluation.evaluate(generator, rows)
     note(f"{len(rows)} rows, on {generator.engine.description}\n{result.samples(3)}")
     for metric in extras:
@@ -95,7 +98,7 @@ def score(arguments: Sequence[str]) -> None:
         raise UserError("resamples= and seed= apply only to a comparison, as in hyp=[A,B]")
     if (resamples := config.resamples or RESAMPLES) < TAIL:
         raise UserError(f"resamples={resamples} is too few for a 95% interval, which needs {TAIL}")
-    extras = _extra_metrics(config.tokenised_bleu, task)
+    extras = _extra_metrics(config, task)
     if task.speaks and len(hyps) > 1:
         raise UserError("recordings are scored one system at a time; give one hyp=FILE")
     systems, references, sources = _read_texts(task, hyps, refs, config.source)
@@ -141,10 +144,12 @@ def _read_texts(
     return files[: len(hyps)], files[len(hyps) :], sources
 
 
-def _extra_metrics(tokenised_bleu: str | None, task: Task) -> list[Metric]:
-    if tokenised_bleu and (task.speaks or not task.inputs):
-        raise UserError("tokenised_bleu= scores text against references, which this task does not write")
-    return [TokenisedBleu.named(tokenised_bleu)] if tokenised_bleu else []
+def _extra_metrics(config: EvaluateConfig | ScoreConfig, task: Task) -> list[Metric]:
+    extras = [plugins.find("metric", name)() for name in config.metrics]
+    extras += [TokenisedBleu.named(config.tokenised_bleu)] if config.tokenised_bleu else []
+    if extras and (task.speaks or not task.inputs):
+        raise UserError("metrics= and tokenised_bleu= score text against references, and this task has none")
+    return extras
 
 
 def _report_comparison(names: Sequence[str], results: Sequence[Scores], form: Format) -> None:

@@ -147,17 +147,5 @@ def _write_lines(
 
 
 def _row(output: Output, item: Any, *, timed: bool) -> Options:
-    row: Options = {"output": output.text, "confidence": round(output.confidence, 4), "passes": output.passes}
-    words = [
-        {"word": text, "start": round(start, 3), "end": round(end, 3), "confidence": round(confidence, 4)}
-        for text, start, end, confidence, _ in output.words
-    ]
-    row |= {"words": words} if timed else {}
-    row |= output.details
-    extras = {name: getattr(output, name) for name in ("samples", "trace", "unfinished", "cut", "error")}
-    path = (
-        {"input": str(source)}
-        if (source := item.path if isinstance(item, Document) else recording_of(item))
-        else {}
-    )
-    return path | row | {key: value for key, value in extras.items() if value}
+    source = item.path if isinstance(item, Document) else recording_of(item)
+    return ({"input": str(source)} if source else {}) | output.row(timed=timed)

@@ -8,6 +8,7 @@ from typing import Any
 from unigen.cli.control_tables import read_controls
 from unigen.codecs.image import PICTURES
 from unigen.codecs.recordings import Clip
+from unigen.console import note
 from unigen.controls import LIMITS
 from unigen.data.files import is_table, read_records
 from unigen.data.kaldi import is_data_folder, read_utterances
@@ -53,7 +54,7 @@ def _optional_columns(generator: Generator) -> Columns:
     optional: dict[str, tuple[str, ...]] = {"terms": ("term",), "draft": ("drafts",)}
     if task.takes_budget:  # elsewhere a column of such a name is not meant as a control
         controls = {"length": (), "attribute": ("attributes",)} | ({"template": ()} if task.inputs else {})
-        usable = {*generator.decoder.honours} - ({"attribute"} if task.inputs else set())
+        usable = {"template", *generator.decoder.honours} - ({"attribute"} if task.inputs else set())
         optional |= {name: others for name, others in controls.items() if name in usable}
     if "language" in task.columns and "language" in task.adjustable:
         optional["language"] = task.columns["language"]
@@ -124,7 +125,9 @@ def read_inputs(name: str, generator: Generator) -> Iterator[tuple[str, Any]]:
         )
         is not None
     ):
-        for record, controls in rows:
+        for number, (record, controls) in enumerate(rows):
+            if not number and "length" in controls:
+                note(f"{name}: the column `length` sets each output's number of words; rename it otherwise")
             yield (
                 record.origin,
                 {"source": record.media("source") if is_media else task.source_of(record), **controls},

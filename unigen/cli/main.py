@@ -13,6 +13,17 @@ from unigen.errors import UserError, unknown_name
 HELP = ("-h", "--help", "help")
 
 
+def _with_plugins(arguments: Sequence[str]) -> list[str]:
+    """Load any `plugins=`, which every command takes, and return the other arguments."""
+    from unigen import plugins
+    from unigen.config import as_list
+
+    chosen = [own for own in arguments if own.startswith("plugins=")]
+    if chosen:
+        plugins.add(*(file for own in chosen for file in as_list(own.removeprefix("plugins="))))
+    return [own for own in arguments if own not in chosen]
+
+
 def run(arguments: Sequence[str]) -> int:
     """Run a command line and return its exit status."""
     name, *rest = arguments or ["--help"]
@@ -28,6 +39,7 @@ def run(arguments: Sequence[str]) -> int:
         elif any(argument in HELP for argument in rest):
             print(COMMANDS[name].usage)
         else:
+            rest = _with_plugins(rest)
             module, function = COMMANDS[name].entry.split(":")
             return int(getattr(import_module(f"unigen.cli.{module}"), function)(rest) or 0)
     except BrokenPipeError:  # the reader, such as `head`, has had enough

@@ -34,6 +34,14 @@ unigen train recipe=NAME data.root=DIR               a measured run
   task.context=N                         also read the N sentences before
   dry_run=true                           print every option with its value, and stop""",
     ),
+    "check": Command(
+        "check:check",
+        "find what is wrong with your data, before training",
+        """unigen check task=NAME data.train=FILE [data.valid=FILE] [data.test=FILE] [format=text|json]
+
+Takes the options of `unigen train`. It shows the lengths, and the rows that are unreadable, blank, too long,
+repeated, in two splits, or that the model cannot align. The exit status is 1 if there are any.""",
+    ),
     "generate": Command(
         "generate:generate",
         "write one output for each input line",
@@ -65,7 +73,7 @@ Subtitles for several recordings, and synthesised speech, go to output=FOLDER.
 
 Without data options it uses the data that the checkpoint was trained with.
 
-  split=test|valid  tokenised_bleu=wmt14|iwslt14|LANGUAGE"""
+  split=test|valid  metrics=[A,B]  tokenised_bleu=wmt14|iwslt14|LANGUAGE"""
         + _DECODING,
     ),
     "score": Command(
@@ -75,7 +83,7 @@ Without data options it uses the data that the checkpoint was trained with.
 
 Several hyp files are tested against the first, by paired bootstrap.
 
-  resamples=N  seed=N
+  resamples=N  seed=N  metrics=[A,B]
   tokenised_bleu=wmt14|iwslt14|LANGUAGE  also give the papers' BLEU""",
     ),
     "bench": Command(
@@ -107,6 +115,16 @@ The data defaults to the teacher's. Takes the options of `unigen train`, and:
         "copy a checkpoint for deployment, with its engine built",
         "unigen export checkpoint=DIR out=DIR [precision=int8|fp32] [decoder=NAME] [decoder.OPTION=VALUE]",
     ),
+    "serve": Command(
+        "serve:serve",
+        "answer HTTP requests, with a playground page",
+        """unigen serve checkpoint=DIR [host=127.0.0.1] [port=8000]
+
+Set UNIGEN_API_KEY to require a key. The page is at /, and the API's reference at /docs.
+
+  max_body_mb=25  max_audio_seconds=600  max_inputs=256  max_queue=1024"""
+        + _DECODING,
+    ),
     "import": Command(
         "importing:import_model",
         "turn an ESPnet recogniser into a checkpoint",
@@ -135,5 +153,6 @@ def overview() -> str:
     return (
         "unigen: models that write a whole output in one or a few parallel passes\n\n"
         f"usage: unigen COMMAND key=value ...\n\n{commands}\n"
-        "`unigen COMMAND --help` shows a command's options. Try: unigen train task=asr model=mask_ctc"
+        "Every command takes plugins=FILE.py. `unigen COMMAND --help` shows its other options.\n"
+        "Try: unigen train task=asr model=mask_ctc"
     )

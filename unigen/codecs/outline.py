@@ -1,7 +1,7 @@
 """A request's template, terms and length as a canvas: pinned tokens, and rules for the others."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from unigen.codecs.base import TokenCodec
 from unigen.codecs.constraints import PUNCTUATION, Controls, joints
 from unigen.errors import UserError
+from unigen.text.words import is_unspaced
 
 START, MARK, GLUED, OTHER = 1, 2, 4, 8
 """Kinds of token: it begins a word, closes one, goes on with one, or is white space or half a character."""
@@ -37,7 +38,14 @@ def token_kinds(codec: TokenCodec) -> Ids:
 
 
 def has_term(text: str, term: str) -> bool:
-    return re.search(rf"(?<!\w){re.escape(term)}(?!\w)", text) is not None
+    """Not inside a longer word. In a script with no spaces, any place between characters will do."""
+    padded = f" {text} "
+    for match in re.finditer(f"(?={re.escape(term)})", padded):
+        start, end = match.start(), match.start() + len(term)
+        joins = (padded[start - 1], term[0]), (padded[end : end + 1] or " ", term[-1])
+        if all(not outer.isalnum() or is_unspaced(outer) or is_unspaced(inner) for outer, inner in joins):
+            return True
+    return False
 
 
 def fits_template(text: str, template: str) -> bool:
@@ -49,6 +57,14 @@ def fits_template(text: str, template: str) -> bool:
             return False
         end = found + len(phrase)
     return text.startswith(first) and text.endswith(last) and end < len(text) - len(last)
+
+
+PROMISES: dict[str, Callable[[str, Any], bool]] = {
+    "length": lambda text, words: len(text.split()) == words,
+    "template": fits_template,
+    "terms": lambda text, terms: all(has_term(text, term) for term in terms),
+}
+"""Whether a final text meets each control that a layout promises."""
 
 
 class Layout(NamedTuple):
@@ -82,21 +98,24 @@ class Outline:
         limit = getattr(codec, "max_tokens", 1024)
         self.is_closed = bool(texts[0] and texts[-1])
         self.fixed = [self._phrase(text, place, len(texts)) for place, text in enumerate(texts)]
-        given, self.terms = list(texts), list[Ids]()
+        given, self.terms = list(texts), list[Phrase]()
         for term in sorted(controls.terms, key=len, reverse=True):
             if not any(has_term(text, term) for text in given):
                 given.append(term)
-                self.terms.append(self._spelt(f" {term}"))
-        self.pinned = np.concatenate([*(phrase.ids for phrase in self.fixed), *self.terms])
+                glued = is_unspaced(term[0])  # then a free token before it keeps any space of the template
+                after = START | MARK | GLUED * is_unspaced(term[-1])
+                self.terms.append(Phrase(self._spelt(term if glued else f" {term}"), after, int(glued)))
+        self.pinned = np.concatenate([phrase.ids for phrase in (*self.fixed, *self.terms)])
         self.gaps = len(texts) - 1
-        if max(len(self.pinned) + self.gaps, self.words or 0) > limit:
+        tight = len(self.pinned) + self.gaps + sum(term.room for term in self.terms)
+        if max(tight, self.words or 0) > limit:
             raise UserError(f"these controls ask for more than task.max_tokens={limit} tokens")
-        spare = self._packed(len(self.pinned) + self.gaps + 1).starts
+        spare = self._packed(tight + 1).starts
         if spare is not None and spare < 0:
             raise UserError(
                 f"length={self.words} is too short: the rest needs {(self.words or 0) - spare} words"
             )
-        self.least = len(self.pinned) + self.gaps + (len(self.terms) if spare is None else spare + 1)
+        self.least = tight + (len(self.terms) if spare is None else spare + 1)
 
     def _spelt(self, text: str) -> Ids:
         """The ids that add exactly this to a text."""
@@ -132,7 +151,7 @@ class Outline:
         phrases, order = [self.fixed[0]], sorted(range(len(homes)), key=homes.__getitem__)
         for gap, closing in enumerate(self.fixed[1:]):
             own = [self.terms[number] for number in order if homes[number][0] == gap]
-            phrases += [Phrase(ids, START | MARK, room * (place > 0)) for place, ids in enumerate(own)]
+            phrases += [term._replace(room=max(term.room, room * (at > 0))) for at, term in enumerate(own)]
             phrases.append(closing._replace(room=room) if own else closing)
         return phrases
 
@@ -169,7 +188,7 @@ class Outline:
             return best_places([fit(own.ids) for own in phrases], [own.room for own in phrases], size)
 
         gaps = arrange(self.fixed)[1:-1]
-        wishes = [int(fit(ids).argmax()) for ids in self.terms]
+        wishes = [int(fit(term.ids).argmax()) for term in self.terms]
         homes = [(int(np.searchsorted(gaps, wish, "right")), wish) for wish in wishes]
         for room in (1, 0):
             phrases = self._with_terms(homes, room)

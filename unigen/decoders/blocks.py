@@ -102,7 +102,9 @@ class Blocks(CanvasSearch):
                 assert trace is not None
                 so_far = xp.concat([tokens[rows[active], :first], shown.values], axis=1)
                 most = xp.clip(limits[rows[active]], max=first + size)
-                trace(rows[active], Stream("tokens", so_far, until_end(engine, so_far == end, most)[0]))
+                shares = xp.concat([confidences[rows[active], :first], shown.confidences], axis=1)
+                lengths = until_end(engine, so_far == end, most)[0]
+                trace(rows[active], Stream("tokens", so_far, lengths, confidences=shares))
 
             passes[rows] += unmask(
                 engine,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from unigen.config import Natural
 from unigen.decoder import Trace
-from unigen.decoders.candidates import likeliest_lengths, penalised, trace_first, without_blanks
+from unigen.decoders.candidates import Proposer, likeliest_lengths, penalised, trace_first, without_blanks
 from unigen.decoders.mask_predict import OnePass, fill
 from unigen.decoders.refinement import Canvas, rehearse_pass
 from unigen.engine import Engine
@@ -64,6 +64,9 @@ class DeltaInference(OnePass):
         return without_blanks(engine, self.codecs["target"].tokens(), canvas.tokens, lengths), canvas.scores(
             engine
         )
+
+    scoring, honours = None, ()
+    search = Proposer.search
 
     def propose(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
         xp, count = engine.xp, self.config.lengths

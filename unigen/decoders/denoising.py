@@ -86,7 +86,11 @@ class Denoiser(LengthBeam):
             noisy, shown, probabilities = self.back(walk, noisy, time, earlier)
             certainty += np.log(probabilities) / steps  # the last pass alone is always sure
             if trace:
-                trace(walk.rows, Stream("tokens", walk.spread(shown, canvas.tokens), canvas.lengths))
+                tokens, shares = (
+                    walk.spread(shown, canvas.tokens),
+                    walk.spread(probabilities, canvas.confidences),
+                )
+                trace(walk.rows, Stream("tokens", tokens, canvas.lengths, confidences=shares))
         canvas.tokens = walk.spread(shown, canvas.tokens)
         canvas.confidences = walk.spread(np.exp(certainty), canvas.confidences)
         return engine.full(walk.rows.shape, steps)

@@ -146,4 +146,4 @@ class EditCanvas:
 
     def show(self, trace: Trace | None) -> None:
         if trace:
-            trace(self.rows, self.text)
+            trace(self.rows, replace(self.text, confidences=self.confidences[:, 1:]))

@@ -64,7 +64,10 @@ class MaskCtc(Decoder):
         doubtful = canvas.real(engine) & (canvas.confidences < self.config.threshold)
         canvas.tokens = xp.where(doubtful, mask, canvas.tokens)
         if trace:
-            trace(engine.arange(len(batch)), Stream("tokens", canvas.tokens, canvas.lengths))
+            trace(
+                engine.arange(len(batch)),
+                Stream("tokens", canvas.tokens, canvas.lengths, confidences=canvas.confidences),
+            )
 
         masks = xp.count_nonzero(doubtful, axis=1)
         each_pass = xp.where(masks > iterations, masks // iterations, 1)

@@ -76,8 +76,10 @@ class LengthBeam(CanvasSearch):
 
     def check(self) -> None:
         check_lengths(self.config.lengths, self.heads["length"])
-        if "source" not in self.codecs and self.config.lengths > 1:
-            raise UserError("decoder.lengths ranks the lengths for a source, and this task has none")
+        usual = type(self.config)()
+        for name in ("lengths", "samples") if "source" not in self.codecs else ():
+            if getattr(self.config, name, 1) not in (1, getattr(usual, name, 1)):
+                raise UserError(f"decoder.{name} ranks the outputs for a source, and this task has none")
 
     def for_sampling(self) -> Decoder | None:
         if sampler := super().for_sampling():  # the best of several would no longer be a draw
@@ -128,8 +130,8 @@ class LengthBeam(CanvasSearch):
 class OnePass(LengthBeam):
     """The likeliest token at each position of a predicted length."""
 
-    scoring = score
-    honours = LAID_OUT
+    scoring: ClassVar[Stage | None] = score
+    honours: tuple[str, ...] = LAID_OUT
 
     def complete(
         self, engine: Engine, canvas: Canvas, condition: Sequence[Array], trace: Trace | None

@@ -164,7 +164,7 @@ def refine(
         if done < rewrites:
             changed = tokens != before
         if trace:
-            trace(rows, Stream("tokens", tokens, lengths))
+            trace(rows, Stream("tokens", tokens, lengths, confidences=confidences))
 
 
 def rehearse_pass(engine: Engine, stage: Stage, context: Sequence[Array], mask: int) -> None:

@@ -23,21 +23,21 @@ class Draw(NamedTuple):
 
 
 def noise_for(engine: Engine, batch: Batch, time: int) -> Array:
-    """(batch, time, CHOICES + 1) to add to the best scores, then 1 - top-p; zero for a row not sampled."""
-    noise = np.zeros((len(batch), time, CHOICES + 1), np.float32)
+    """(batch, time, CHOICES + 2) terms for the scores, temperature - 1 and 1 - top-p; or zeros."""
+    noise = np.zeros((len(batch), time, CHOICES + 2), np.float32)
     for row, request in enumerate(batch.requests):
         if draw := request.get(DRAW):
-            noise[row, :, :-1] = draw.temperature * np.random.default_rng(draw.seed).gumbel(
+            noise[row, :, :-2] = draw.temperature * np.random.default_rng(draw.seed).gumbel(
                 size=(time, CHOICES)
             )
-            noise[row, :, -1] = 1 - draw.top_p
+            noise[row, :, -2:] = draw.temperature - 1, 1 - draw.top_p
     return engine.array(noise)
 
 
 def draw_tokens(logits: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-    """Ids and their probabilities, for logits (..., vocabulary) and noise (..., CHOICES + 1)."""
+    """Ids and their probabilities, for logits (..., vocabulary) and noise (..., CHOICES + 2)."""
     scores, ids = logits.float().log_softmax(dim=-1).topk(CHOICES, dim=-1)
-    shares = scores.softmax(dim=-1)
+    shares = (scores / (1 + noise[..., -2:-1])).softmax(dim=-1)
     is_inside = shares.cumsum(dim=-1) - shares <= 1 - noise[..., -1:]
-    chosen = (scores + noise[..., :-1]).where(is_inside, -1e9).argmax(dim=-1, keepdim=True)
+    chosen = (scores + noise[..., :-2]).where(is_inside, -1e9).argmax(dim=-1, keepdim=True)
     return ids.gather(-1, chosen)[..., 0], scores.gather(-1, chosen)[..., 0].exp()

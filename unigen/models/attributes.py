@@ -42,6 +42,7 @@ class AttributeHead(Head):
         super().__init__(config, parts)
         assert isinstance(parts.codec, Attributes)
         self.labels = len(parts.codec.names)
+        self.is_idle = not self.labels  # data with no labels leaves it as it is
         if self.labels:  # no nn.Linear, which an engine would quantise: the gradient reads these matrices
             tokens = -(-parts.codecs["target"].tokens().size // BLOCKS) * BLOCKS
             inputs = WINDOW * config.width
@@ -61,10 +62,12 @@ class AttributeHead(Head):
         return torch.cat([given, given.float() @ self.fields.float() == 0], dim=1)
 
     def fit(self, sample: Iterable[tuple[Tensor, Batch]]) -> None:
-        if not self.labels:
+        batches = [batch for _, batch in sample]
+        self.is_idle = not any(batch[self.config.stream].lengths.any() for batch in batches)
+        if self.is_idle:
             return
         counts, totals = torch.zeros_like(self.odds), torch.zeros(self.odds.shape[1])
-        for _, batch in sample:
+        for batch in batches:
             text = batch["target"]
             bags = torch.zeros(len(batch), len(totals))
             bags.scatter_add_(1, text.values, within(text.lengths, text.values.shape[1]).float())
@@ -124,7 +127,7 @@ class AttributeHead(Head):
         return by_vector @ self.table.T
 
     def loss(self, memory: Memory, batch: Batch, lesson: Lesson) -> Loss:
-        if not self.labels:
+        if self.is_idle:
             return Loss(memory.states.new_zeros(()))
         target, labels = batch["target"], batch[self.config.stream]
         vectors = self.generator().noised(target, lesson.noise, self.table)

@@ -1,8 +1,9 @@
 """Speech as files: a recording to hear, and a picture to see."""
 
+import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +13,35 @@ from unigen.storage import replacing
 INCHES_A_SECOND, WIDEST_INCHES = 4, 60
 
 
-def write_wav(path: Path, samples: NDArray[Any], rate: int) -> None:
-    import soundfile
+class SoundFormat(NamedTuple):
+    container: str  # as libsndfile names them
+    encoding: str
+    media_type: str
+    rate: int | None = None  # the one that it must have
 
-    with replacing(path) as draft, draft.open("wb") as file:
-        soundfile.write(file, samples, rate, "PCM_16", format="WAV")
+
+SOUND_FORMATS = {
+    "wav": SoundFormat("WAV", "PCM_16", "audio/wav"),
+    "flac": SoundFormat("FLAC", "PCM_16", "audio/flac"),
+    "mp3": SoundFormat("MP3", "MPEG_LAYER_III", "audio/mpeg", 24_000),
+    "opus": SoundFormat("OGG", "OPUS", "audio/ogg", 24_000),
+    "pcm": SoundFormat("RAW", "PCM_16", "audio/pcm", 24_000),
+}
+
+
+def sound_file(samples: NDArray[Any], rate: int, form: str) -> bytes:
+    import soundfile
+    import soxr
+
+    container, encoding, _, needed = SOUND_FORMATS[form]
+    samples = soxr.resample(samples, rate, needed).clip(-1, 1) if needed else samples
+    soundfile.write(file := io.BytesIO(), samples, needed or rate, encoding, format=container)
+    return file.getvalue()
+
+
+def write_wav(path: Path, samples: NDArray[Any], rate: int) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(sound_file(samples, rate, "wav"))
 
 
 def draw_alignments(

@@ -14,6 +14,7 @@ from unigen.data.batching import Encoded
 from unigen.data.noise import hide_words
 from unigen.data.splits import Splits
 from unigen.data.store import Redraw, Store
+from unigen.derived.base import Derived
 from unigen.errors import RowTooLong, UserError
 from unigen.evaluation import Row, prepared, rows_of, with_references
 from unigen.model import Model
@@ -55,21 +56,28 @@ def hold_out(rows: Sequence[Row], task: Task) -> tuple[list[Row], list[Row]]:
     return [row for row, n in pairs if n not in held], [row for row, n in pairs if n in held]
 
 
-def ready_codecs(codecs: Mapping[str, Codec], rows: Sequence[Row], origin: Checkpoint | None) -> None:
-    """Load the codecs from the checkpoint that a run starts from, or fit those that it cannot have."""
-    is_bare = origin and origin.is_bare
+def ready_codecs(codecs: Mapping[str, Codec], rows: Sequence[Row], origin: Checkpoint | None) -> set[str]:
+    """Load the codecs from the checkpoint that a run starts from, or fit those that it cannot have.
+
+    Return the streams whose classes are no longer that checkpoint's.
+    """
+    changed = set()
     for name, codec in distinct(codecs).items():
-        if (
-            origin
-            and not codec.follows_data
-            and (origin.has_codec(name) or not (is_bare or codec.is_derived))
-        ):
+        is_there = origin and (origin.has_codec(name) or not (origin.is_bare or codec.is_derived))
+        if origin and is_there and not codec.follows_data:
             origin.load_codec(name, codec)
-        else:
-            if origin and isinstance(codec, Shortlist) and codec.alone:
-                origin.load_codec("source", codec.source)
-            names = [name for name, user in codecs.items() if user is codec]
-            codec.fit(value_for(codec, row.example, name) for row in rows for name in names)
+            continue
+        if origin and isinstance(codec, Shortlist) and codec.alone:
+            origin.load_codec("source", codec.source)
+        names = [name for name, user in codecs.items() if user is codec]
+        codec.fit(value_for(codec, row.example, name) for row in rows for name in names)
+        if origin and is_there and isinstance(codec, Derived):
+            own = codec.names
+            origin.load_codec(name, codec)  # data with no classes keeps them
+            if own and own != codec.names:
+                codec.adopt(own)
+                changed.add(name)
+    return changed
 
 
 def encode_rows(rows: Sequence[Row], codecs: Mapping[str, Codec], fate: str) -> Iterator[tuple[str, Encoded]]:
@@ -118,8 +126,8 @@ def fresh_noise(codecs: Mapping[str, Codec], share: float) -> Redraw:
     return redraw
 
 
-def fit_model(model: Model, store: Store) -> None:
-    """Let each head size itself on the data, and report the pairs that it still cannot learn from."""
+def fit_heads(model: Model, store: Store) -> dict[str, list[int]]:
+    """Let each head size itself on the data, and return the rows that it still cannot learn from."""
     plan = store.epoch(FITTING_TOKENS, seed=0)
     for head in (model.heads[name] for name in model.learning):
         batches = (store.batch(indices).map(torch.from_numpy) for indices in plan[:FITTING_BATCHES])
@@ -129,7 +137,12 @@ def fit_model(model: Model, store: Store) -> None:
         batch = store.batch(indices).map(torch.from_numpy)
         for name, head in model.heads.items():
             unfit[name] += torch.tensor(indices)[~head.learnable(model.frames(batch), batch)].tolist()
-    for name, rows in unfit.items():
+    return unfit
+
+
+def fit_model(model: Model, store: Store) -> None:
+    """`fit_heads`, with a report of those rows."""
+    for name, rows in fit_heads(model, store).items():
         if rows:
             head = model.heads[name]
             fault, remedy = "long", f"A larger model.heads.{name}.{head.room} makes room."

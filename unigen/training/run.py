@@ -122,13 +122,16 @@ class Run:
             origin = None
         check_pairs(plan.model, plan.task, [row.example for row in rows])
         codecs = codecs_for(plan.model.heads, plan.task.codecs())
-        ready_codecs(codecs, rows, Checkpoint(origin) if origin else None)
+        changed = ready_codecs(codecs, rows, Checkpoint(origin) if origin else None)
         check_inputs(valid, plan.task, codecs)
         examples, rows = [row.example for row in rows], self._taught(rows, teaching)
         torch.manual_seed(config.seed)
         model = Model(plan.model, codecs)
         store = self._store(rows, codecs, model)
-        self._borrow(model, codecs)
+        fresh = [name for name, head in model.heads.items() if head.config.stream in changed]
+        if config.train.only and (idle := set(fresh).difference(config.train.only)):
+            raise UserError(f"the data has other classes than init=, so train.only must include {min(idle)}")
+        self._borrow(model, codecs, fresh)
         if config.train.only:
             model.learn_only(config.train.only)
             if not any(weight.requires_grad for weight in model.parameters()):
@@ -179,10 +182,14 @@ class Run:
         redraw = fresh_noise(codecs, share) if share else None
         return Store(encode_rows(rows, codecs, "are left out"), codecs, self.folder / WORK, redraw)
 
-    def _borrow(self, model: Model, codecs: Mapping[str, Codec]) -> None:
+    def _borrow(self, model: Model, codecs: Mapping[str, Codec], fresh: list[str]) -> None:
         if self.start and not (self.folder / STATE).exists():
             start = Checkpoint(self.start)
-            share = borrow_weights(model, weights := start.weights())
+            stale = tuple(f"heads.{name}." for name in fresh)
+            weights = {name: own for name, own in start.weights().items() if not name.startswith(stale)}
+            share = borrow_weights(model, weights)
+            for name in fresh:
+                note(f"The {name} head starts anew, and knows only this data's classes.")
             if start.is_bare:
                 if isinstance(model.encoder, Backbone):
                     model.encoder.lend(model, codecs)

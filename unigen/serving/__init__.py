@@ -1,0 +1,1 @@
+"""`unigen serve`: a checkpoint over HTTP, with a playground page."""

@@ -1,0 +1,109 @@
+"""Batching across requests: whatever arrives while the model works goes into its next batch."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from unigen.composing import Sampling
+from unigen.generator import Generator
+from unigen.outputs import Output
+from unigen.serving.guard import busy
+
+MOST_INPUTS = 256  # a batch takes no further request once it has this many
+
+
+class Mode(NamedTuple):
+    """The options that hold for a whole batch."""
+
+    trace: bool = False
+    timestamps: bool = False
+    sampling: Sampling | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    items: Sequence[Any]  # what `generate` takes; with none, the job is `size` free samples
+    controls: dict[str, Any]
+    size: int
+    mode: Mode
+    done: asyncio.Future[list[Output]]
+
+
+class Batcher:
+    """One thread runs the model. No request waits for company, so a lone one pays nothing for batching."""
+
+    def __init__(self, generator: Generator, max_queue: int, observe: Callable[[int], None]) -> None:
+        self.generator, self.max_queue, self.observe = generator, max_queue, observe
+        self.queued = 0
+        self._waiting: deque[Job] = deque()
+        self._thread = ThreadPoolExecutor(1, "unigen")
+        self._worker: asyncio.Task[None] | None = None
+
+    async def submit(
+        self, items: Sequence[Any], controls: dict[str, Any], size: int, mode: Mode
+    ) -> list[Output]:
+        if self.queued and self.queued + size > self.max_queue:
+            raise busy()
+        job = Job(items, controls, size, mode, asyncio.get_running_loop().create_future())
+        self._waiting.append(job)
+        self.queued += size
+        if self._worker is None or self._worker.done():
+            self._worker = asyncio.create_task(self._work())
+        return await job.done
+
+    def _take(self) -> list[Job]:
+        """The oldest request, and the others of its mode."""
+        taken, left, size = list[Job](), deque[Job](), 0
+        for job in self._waiting:
+            joins = size < MOST_INPUTS and job.mode == self._waiting[0].mode
+            (taken if joins else left).append(job)
+            size += job.size * joins
+        self._waiting = left
+        self.queued -= size
+        self.observe(size)
+        return taken
+
+    async def _work(self) -> None:
+        while self._waiting:
+            jobs = self._take()
+            results = await asyncio.get_running_loop().run_in_executor(self._thread, self._run, jobs)
+            for job, result in zip(jobs, results, strict=True):
+                if job.done.cancelled():
+                    continue
+                if isinstance(result, Exception):
+                    job.done.set_exception(result)
+                else:
+                    job.done.set_result(result)
+
+    def _run(self, jobs: Sequence[Job]) -> list[list[Output] | Exception]:
+        """If a batch fails, its halves run apart, until the fault has only its own request."""
+        try:
+            return list(self._together(jobs))
+        except Exception as error:
+            return (
+                [error]
+                if len(jobs) == 1
+                else self._run(jobs[: len(jobs) // 2]) + self._run(jobs[len(jobs) // 2 :])
+            )
+
+    def _together(self, jobs: Sequence[Job]) -> list[list[Output]]:
+        usual, (trace, timestamps, sampling) = self.generator, jobs[0].mode
+        generator = usual
+        if jobs[0].mode != Mode():
+            generator = replace(
+                usual, trace=trace, timestamps=timestamps, sampling=sampling or usual.sampling
+            )
+        requests = [  # each on its own, so that no request is another's context
+            list(
+                generator.requests(job.items, **job.controls)
+                if job.items
+                else generator.draws(job.size, **job.controls)
+            )
+            for job in jobs
+        ]
+        outputs = generator.stream(chain.from_iterable(requests))
+        return [list(islice(outputs, len(own))) for own in requests]
