@@ -116,7 +116,7 @@ def test_a_term_is_pinned_in_the_draft_or_added_to_it(make, terms, draft, start)
 
 def test_a_decoder_refuses_what_it_would_ignore(make):
     generator = make("greedy", head="causal")
-    with pytest.raises(UserError, match=r"terms=.*insertion, insnet, levenshtein"):
+    with pytest.raises(UserError, match=r"terms=.*cmlm.*insertion, insnet.*levenshtein"):
         generator.generate([], terms=["Hund"])
     with pytest.raises(UserError, match=r"draft=.*levenshtein"):
         generator.generate([{"source": "a", "draft": "b"}], keep_going=True)

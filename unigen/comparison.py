@@ -48,7 +48,7 @@ def measure(
 
 
 def _run(generator: Generator, inputs: Sequence[Any]) -> list[Output]:
-    if isinstance(inputs[0], Row) and not generator.task.inputs:
+    if isinstance(inputs[0], Row) and generator.task.is_sampled:
         return generator.sample(len(inputs))
     if isinstance(inputs[0], Row):
         return list(generator.stream(row.example for row in inputs))
@@ -61,9 +61,9 @@ def _quality(generator: Generator, inputs: Sequence[Any], references: Sequence[S
         if output.error:  # a refusal takes no time, and would flatter the figures
             raise UserError(f"{item.origin if isinstance(item, Row) else f'input {number}'}: {output.error}")
     scores: Scores = {"passes": fmean(output.passes for output in outputs)}
-    if not task.inputs and isinstance(inputs[0], Row):
+    if task.is_sampled and isinstance(inputs[0], Row):
         return scores | evaluate(generator, inputs, quick=True).scores
-    if not task.inputs:
+    if task.is_sampled:
         return scores | task.assess([{"target": own.text} for own in outputs], [], quick=True)
     if task.speaks:
         if isinstance(inputs[0], Row):

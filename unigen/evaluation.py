@@ -81,7 +81,7 @@ def _score(task: Task, rows: Sequence[Row], outputs: Sequence[Output]) -> Scores
 
 def evaluate(generator: Generator, rows: Sequence[Row], *, quick: bool = False) -> Evaluation:
     """A refused row is reported, and scored as an empty output."""
-    if not generator.task.inputs:
+    if generator.task.is_sampled:
         return _evaluate_samples(generator, rows, quick)
     task, outputs = generator.task, list(generator.stream(row.example for row in rows))
     refused = [f"{row.origin}: {out.error}" for row, out in zip(rows, outputs, strict=True) if out.error]

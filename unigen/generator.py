@@ -74,7 +74,7 @@ class Generator:
             raise UserError("timestamps and subtitles need a speech recogniser with a ctc head")
         if self.budget:
             require_budgets(self.task)
-        if not self.task.inputs:
+        if self.task.is_sampled:
             self.sampling = self.sampling or Sampling()
         if self.sampling:
             self._prepared(self._sampler())
@@ -134,7 +134,7 @@ class Generator:
 
     def draws(self, count: int | None = None, /, **controls: Any) -> Iterator[Example]:
         """What `stream` takes for those. The nth is the same whatever the count."""
-        if self.task.inputs or not (sampling := self.sampling):
+        if not self.task.is_sampled or not (sampling := self.sampling):
             raise UserError("this model needs an input; only text_diffusion models write without one")
         if count is not None and (type(count) is not int or count < 0):
             raise UserError(f"the number of samples must be a whole number, not {count!r:.60}")
@@ -255,9 +255,9 @@ class Generator:
             else self.controls
         )
         example = without(example, CONTROLS) if own else example
-        if not self.task.inputs and own and own.template and self.controls.template:
+        if self.task.is_sampled and own and own.template and self.controls.template:
             raise UserError("this task's input is its template, so template= cannot apply too")
-        if not self.task.inputs and not own and not example.get("source", "_").strip():
+        if self.task.is_sampled and not own and not example.get("source", "_").strip():
             return Output(confidence=1.0)
         try:
             row = {name: self.codecs[name].encode(example[name]) for name in self.task.inputs}

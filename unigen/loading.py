@@ -69,7 +69,7 @@ class LoadConfig:
     """Labels to steer towards, such as `food:Italian`."""
 
     def sampling(self, task: Task) -> Sampling | None:
-        if self.samples or not task.inputs:
+        if self.samples or task.is_sampled:
             return Sampling(
                 self.samples, self.seed or 0, self.temperature or TEMPERATURE, self.top_p or TOP_P
             )

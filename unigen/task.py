@@ -67,6 +67,9 @@ class Task(ABC):
     speaks: ClassVar[bool] = False
     """True if the target is speech. Outputs are then scored by `assess`, and not by their text."""
 
+    is_sampled: ClassVar[bool] = False
+    """True if it has no inputs, and outputs are random draws. They are scored by `assess`, with a bound."""
+
     composes: ClassVar[bool] = False
     """True if a request goes through `split`, and its outputs through `join`."""
 
@@ -174,11 +177,11 @@ class Task(ABC):
         return {key: value for metric in self.metrics() for key, value in metric(outputs, references).items()}
 
     def trials(self, examples: Sequence[Example]) -> Iterable[Controls]:
-        """For a task with no inputs: requests that test its controls, made from held-out examples."""
+        """For a task that `is_sampled`: requests that test its controls, made from held-out examples."""
         return ()
 
     def assess(self, written: Sequence[Example], examples: Sequence[Example], *, quick: bool) -> Scores:
-        """For a task that `speaks` or has no inputs: scores from each output's streams, if it has any.
+        """For a task that `speaks` or `is_sampled`: scores from each output's streams, if it has any.
 
         `quick` leaves out what is too slow for every validation.
         """

@@ -38,7 +38,7 @@ class TextDiffusion(TextTask):
     request_columns: ClassVar[Columns | None] = {}
     inputs = ()
     main_metric = "perplexity_bound"
-    lower_is_better = True
+    lower_is_better = is_sampled = True
     adjustable = ("language_model",)
     plain_source = False
     config: Config

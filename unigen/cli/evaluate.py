@@ -88,7 +88,7 @@ def score(arguments: Sequence[str]) -> None:
     config = build(ScoreConfig, parse(arguments))
     hyps, refs = items_of(config.hyp), items_of(config.ref)
     task: Task | None = plugins.create("task", config.task) if "name" in config.task else None
-    if task and not task.inputs:
+    if task and task.is_sampled:
         if config.ref or config.source or len(hyps) != 1:
             raise UserError("samples are scored alone: give one hyp=FILE, and no ref= or source=")
         refs = hyps
@@ -128,7 +128,7 @@ def _read_texts(
     if (
         len(refs) == 1
         and not source
-        and task.inputs
+        and not task.is_sampled
         and task.request_columns is not None
         and is_table(refs[0])
     ):
@@ -147,7 +147,7 @@ def _read_texts(
 def _extra_metrics(config: EvaluateConfig | ScoreConfig, task: Task) -> list[Metric]:
     extras = [plugins.find("metric", name)() for name in config.metrics]
     extras += [TokenisedBleu.named(config.tokenised_bleu)] if config.tokenised_bleu else []
-    if extras and (task.speaks or not task.inputs):
+    if extras and (task.speaks or task.is_sampled):
         raise UserError("metrics= and tokenised_bleu= score text against references, and this task has none")
     return extras
 

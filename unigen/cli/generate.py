@@ -74,7 +74,7 @@ def generate(arguments: Sequence[str]) -> int:
 
 def _write_samples(config: GenerateConfig, loading: Options) -> int:
     """A line for each sample; return how many were refused."""
-    if Checkpoint(locate(config.checkpoint)).task.inputs:
+    if not Checkpoint(locate(config.checkpoint)).task.is_sampled:
         raise UserError("the option input= is required")
     if config.draft or config.format in ("srt", "vtt"):
         raise UserError("draft= and subtitles need an input=")

@@ -40,11 +40,11 @@ def train(arguments: Sequence[str], *, needs_teacher: bool = False) -> int:
         print(f"On the {len(result.valid)} validation rows:")
         report(_compare(teachers | {"student": generator}, result), "text")
     else:
-        final = evaluate(generator, result.valid, quick=not generator.task.inputs)  # no download
+        final = evaluate(generator, result.valid, quick=generator.task.is_sampled)  # no download
         print(f"On the {len(result.valid)} validation rows ({generator.engine.description}):")
         print(final.samples(5))
         report(final.scores, "text")
-    given = "input=FILE" if generator.task.inputs else "samples=5"
+    given = "samples=5" if generator.task.is_sampled else "input=FILE"
     note(f"Use it with: unigen generate checkpoint={shlex.quote(str(result.folder))} {given}")
     return 0
 

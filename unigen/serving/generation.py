@@ -63,7 +63,7 @@ def routes(service: Service) -> APIRouter:
     async def generate(request: Generation) -> Response:
         """An output for each input, in order. One that is refused has an `error`, and the others go on."""
         began, items = time.perf_counter(), request.inputs
-        if not items and generator.task.inputs:
+        if not items and not generator.task.is_sampled:
             raise HTTPException(400, "inputs is empty")
         if "source" in request.controls:
             raise HTTPException(400, "a source goes in inputs, not in controls")

@@ -106,10 +106,11 @@ def encode_rows(rows: Sequence[Row], codecs: Mapping[str, Codec], fate: str) -> 
 
 def check_inputs(rows: Sequence[Row], task: Task, codecs: Mapping[str, Codec]) -> None:
     """A broken validation row should stop a run at its start, not at its first validation."""
-    read = codecs if task.speaks else {name: codecs[name] for name in task.inputs or ["target"]}
+    names = ["target"] if task.is_sampled else task.inputs
+    read = codecs if task.speaks else {name: codecs[name] for name in names}
     windowed = any(isinstance(codec, AudioCodec) and codec.window for codec in read.values())
     fate = "are decoded in windows, or as empty" if windowed else "count as empty"
-    for _ in encode_rows(rows, read, "are not scored" if task.speaks or not task.inputs else fate):
+    for _ in encode_rows(rows, read, "are not scored" if task.speaks or task.is_sampled else fate):
         pass
 
 

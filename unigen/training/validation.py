@@ -34,7 +34,7 @@ class Validator:
             scored_texts(self.task, result.outputs),
         )
         curve = (
-            [] if self.task.speaks or not self.task.inputs else fit_curve(scores, texts, result.references)
+            [] if self.task.speaks or self.task.is_sampled else fit_curve(scores, texts, result.references)
         )
         findings = Findings(
             step=step, averaged=averaged, scores=result.scores, ranges=rehearsed | ranges, confidence=curve
