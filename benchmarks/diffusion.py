@@ -60,33 +60,40 @@ class Config:
         return folder
 
 
+def bleus(texts: Sequence[str], references: Sequence[Sequence[str]]) -> Options:
+    return {
+        "bleu": Bleu()(texts, references)["bleu"],
+        "lower case": CaselessBleu()(texts, references)["bleu"],
+    }
+
+
 def describing(config: Config) -> None:
     folder = config.run("e2e_mdlm")
     rows = test_rows(folder, config.root, config.split)
-    single = {"lengths": 1, "iterations": None}
+    single = {"iterations": None}
     searches = {
         "the recipe": {},
         "one token a pass": single | {"threshold": 2},
-        **{f"threshold {own}": single | {"threshold": own} for own in (0.9, 0.7, 0.5)},
+        **{f"threshold {own}": single | {"threshold": own} for own in (0.95, 0.9)},
     }
     systems = {name: unigen.load(folder, decoder=options) for name, options in searches.items()}
+    systems["its teacher, greedy"] = unigen.load(folder / "teacher")
     sources, references = (
         [row.example["source"] for row in rows],
         reference_sets(rows, systems["the recipe"].task),
     )
     lines = []
-    for name, row in measure(systems, rows, rounds=1, alone=200).items():
+    for name, row in measure(systems, sources, rounds=1, alone=200).items():
         texts = [output.text for output in systems[name].generate(sources)]
-        lines.append({"": name, "bleu": row["bleu"]} | CaselessBleu("caseless")(texts, references))
-        lines[-1] |= {key: row[key] for key in ("passes", "mean_ms", "inputs_per_second")}
-        lines[-1].pop("caseless_signature", None)
+        lines.append(
+            {"": name}
+            | bleus(texts, references)
+            | {key: row[key] for key in ("passes", "mean_ms", "inputs_per_second")}
+        )
     if config.split == "test":
         baseline = read_records([f"{config.root}/e2e/system_outputs/tgen.tsv"], {"mr": (), "output": ()})
         texts = list(map({row.text("mr"): row.text("output") for row in baseline}.__getitem__, sources))
-        lines.append(
-            {"": "TGen", "bleu": Bleu()(texts, references)["bleu"]}
-            | CaselessBleu("caseless")(texts, references)
-        )
+        lines.append({"": "TGen"} | bleus(texts, references))
     print(table(lines), flush=True)
 
 
