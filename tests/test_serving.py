@@ -1,6 +1,7 @@
 """`unigen serve`, through real sockets on the loopback address."""
 
 import base64
+import http.client
 import io
 import json
 import re
@@ -14,7 +15,7 @@ import time
 import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache
 
 import numpy as np
@@ -69,7 +70,7 @@ def until(condition):
 @contextmanager
 def serving(generator, *, api_key=None, wait=True, **limits):
     service = Service(generator, "test", Limits(**limits))
-    server = uvicorn.Server(uvicorn.Config(create_app(service, api_key=api_key), log_level="critical"))
+    server = uvicorn.Server(uvicorn.Config(create_app(service, print, api_key=api_key), log_level="critical"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -134,6 +135,24 @@ def test_requests_share_a_batch_and_a_bad_one_fails_alone(load):
         assert re.search(rb'requests_total{route="/v1/generate",status="200"} 8', call(f"{url}/metrics")[1])
 
 
+def test_a_request_whose_client_has_gone_leaves_the_queue(load):
+    generator = load("seq2seq")
+    gate, batches = gated(generator)
+    gate.set()
+    with serving(generator) as (url, service), ThreadPoolExecutor() as pool:
+        gate.clear(), batches.clear()
+        first = pool.submit(generate, url, ["first"])
+        until(lambda: batches)
+        with closing(http.client.HTTPConnection(url.removeprefix("http://"))) as connection:
+            connection.request(
+                "POST", "/v1/generate", '{"inputs": ["gone"]}', {"Content-Type": "application/json"}
+            )
+            until(lambda: service.batcher.queued)
+        until(lambda: not service.batcher.queued)
+        gate.set()
+        assert (first.result()[0], generate(url, ["next"])[0], batches) == (200, 200, [["first"], ["next"]])
+
+
 def test_controls_traces_and_samples_are_each_requests_own(load):
     with serving(load("seq2seq")) as (url, _):
         rows = generate(
@@ -143,6 +162,14 @@ def test_controls_traces_and_samples_are_each_requests_own(load):
         last = rows[0]["passes_in_pieces"][-1]
         assert "".join(text for text, _ in last).strip() == rows[0]["output"]
         assert all(0 <= share <= 1 for _, share in last)
+        both = generate(
+            url, [{"source": "a", "terms": ["one"], "length": None}], controls={"terms": ["two"], "length": 4}
+        )[1]
+        assert ("one" in both[0]["output"], "two" in both[0]["output"], len(both[0]["output"].split())) == (
+            True,
+            True,
+            4,
+        )
         assert len(generate(url, ["call otto"], samples=3, seed=1)[1][0]["samples"]) == 3
         assert generate(url, ["call otto"])[1][0].keys() == {"output", "confidence", "passes"}
         assert "/v1/generate" in json.loads(call(f"{url}/openapi.json")[1])["paths"]

@@ -44,6 +44,15 @@ def example_of(item: Any, task: Task) -> Example:
     return {**example, CONTROLS: combined(controls, own or Controls())} if asked(controls) else example
 
 
+def with_shared(item: Any, shared: Mapping[str, Any]) -> dict[str, Any]:
+    """An input with a call's controls. Its own win unless they are None, and its terms add to the others."""
+    own = dict(item) if isinstance(item, Mapping) else {"source": item}
+    merged = {**own, **{key: value for key, value in shared.items() if own.get(key) is None}}
+    if "terms" in own and "terms" in shared:
+        merged["terms"] = checked_terms(own["terms"]) + checked_terms(shared["terms"])
+    return merged
+
+
 def controls_of(
     terms: Any = None, draft: Any = None, template: Any = None, length: Any = None, attribute: Any = None
 ) -> Controls:

@@ -12,7 +12,7 @@ from unigen.codecs.outline import PROMISES
 from unigen.composing import Run, Sampling, in_pieces, sampled
 from unigen.confidence import calibrate
 from unigen.config import without
-from unigen.controls import asked, checked_terms, combined, example_of, require, require_budgets
+from unigen.controls import asked, checked_terms, combined, example_of, require, require_budgets, with_shared
 from unigen.data.batching import Encoded, collate, cut, tokens_in
 from unigen.decoder import Decoder
 from unigen.decoders.canvas_search import LAID_OUT
@@ -148,9 +148,7 @@ class Generator:
     def requests(self, inputs: Iterable[Any], /, **controls: Any) -> Iterable[Example | UserError]:
         """What `stream` takes for one file's or call's inputs."""
         if controls:
-            inputs = (
-                controls | (dict(own) if isinstance(own, Mapping) else {"source": own}) for own in inputs
-            )
+            inputs = (with_shared(item, controls) for item in inputs)
         return self.task.in_context(map(self._request, inputs))
 
     def _request(self, item: Any) -> Example | UserError:

@@ -8,6 +8,7 @@ from importlib.metadata import EntryPoint
 from importlib.util import module_from_spec, spec_from_file_location
 from inspect import isabstract
 from pathlib import Path
+from traceback import extract_tb
 from types import ModuleType
 from zlib import crc32
 
@@ -35,7 +36,9 @@ def _module(path: Path) -> ModuleType:
     try:
         spec.loader.exec_module(module)
     except Exception as error:
-        raise UserError(f"the plugin {path} failed to load: {error!r}") from error
+        lines = [frame.lineno for frame in extract_tb(error.__traceback__) if frame.filename == str(path)]
+        where = f", at line {lines[-1]}" if lines else ""
+        raise UserError(f"the plugin {path} failed to load: {error!r}{where}") from error
     return module
 
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from unigen.data.batching import cut
 from unigen.derived.attributes import Attributes, value_of
+from unigen.errors import UserError
 from unigen.ngrams.judge import Judge
 from unigen.storage import replacing, write_text
 from unigen.streams import Example
@@ -77,7 +78,10 @@ class AttributeJudge:
         write_text(folder / LABELS, json.dumps({"labels": labels.names, "judged": judged}))
 
     def knows(self, label: str) -> bool:
-        return len(self.labels.encode({"attributes": [label]})) > 0
+        try:
+            return bool(self.labels.chosen([label]))
+        except UserError:
+            return False
 
     def holds(self, text: str, label: str) -> bool:
         (own,) = self.labels.chosen([label])

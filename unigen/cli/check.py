@@ -22,12 +22,13 @@ def check(arguments: Sequence[str]) -> int:
     found = Inspection(plan_run(without(options, "format"))).run()
     if form == "json":
         problems = [
-            {"split": split, "problem": kind, "rows": rows} for (split, kind), rows in found.problems.items()
+            {"split": split, "problem": kind, "rows": list(rows)}
+            for (split, kind), rows in found.problems.items()
         ]
         report({"lengths": found.lengths, "problems": problems}, form)
     else:
         report(found.lengths, form)
         print("" if found.problems else "\nNo problem was found.")
         for (split, kind), rows in found.problems.items():
-            print(f"{split}, {kind}: {len(rows)}", *rows[:SHOWN], sep="\n  ")
+            print(f"{split}, {kind}: {len(rows)}", *list(rows)[:SHOWN], sep="\n  ")
     return int(bool(found.problems))

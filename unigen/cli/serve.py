@@ -48,5 +48,14 @@ def serve(arguments: Sequence[str]) -> None:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         host = f"[{config.host}]" if ":" in config.host else config.host
         note(f"Serving {service.name} at http://{host}:{listener.getsockname()[1]}")
-        app = create_app(service, api_key=key, local=local)
-        uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])
+        failures: list[Exception] = []
+
+        def give_up(error: Exception) -> None:
+            failures.append(error)
+            server.should_exit = True
+
+        app = create_app(service, give_up, api_key=key, local=local)
+        server = uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False))
+        server.run([listener])
+    if failures:
+        raise failures[0]

@@ -1,7 +1,7 @@
 """The application: its routes behind the guard, and the playground's files."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -21,13 +21,26 @@ PLAYGROUND = Path(__file__).parent / "playground"
 POLICY = "default-src 'self'; media-src data:; img-src data:; frame-ancestors 'none'"
 
 
-def create_app(service: Service, *, api_key: str | None = None, local: bool = True) -> FastAPI:
-    """`local` says that the server listens on a loopback address."""
+def create_app(
+    service: Service,
+    give_up: Callable[[Exception], object],
+    *,
+    api_key: str | None = None,
+    local: bool = True,
+) -> FastAPI:
+    """`local` says that the server listens on a loopback address. `give_up` hears of a failed warm-up."""
+
+    async def warm_up() -> None:
+        try:
+            await service.warm_up()
+        except Exception as error:
+            give_up(error)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        app.state.warming = asyncio.create_task(service.warm_up())
+        warming = asyncio.create_task(warm_up())
         yield
+        warming.cancel()
 
     app = FastAPI(title="unigen", version=version("unigen-nar"), lifespan=lifespan, redoc_url=None)
     app.include_router(generation.routes(service))
@@ -40,7 +53,11 @@ def create_app(service: Service, *, api_key: str | None = None, local: bool = Tr
         return refusal(error)
 
     @app.exception_handler(RequestValidationError)
-    async def malformed(_: Request, error: RequestValidationError) -> Response:
+    async def malformed(request: Request, error: RequestValidationError) -> Response:
+        if not any(own in request.headers.get("content-type", "") for own in ("json", "multipart")):
+            return refusal(
+                HTTPException(415, "send JSON with `Content-Type: application/json`, or a file as a form")
+            )
         first = error.errors()[0]  # without its input, which may be megabytes
         return refusal(HTTPException(400, f"{'.'.join(map(str, first['loc']))!a:.80}: {first['msg']}"))
 
@@ -49,8 +66,7 @@ def create_app(service: Service, *, api_key: str | None = None, local: bool = Tr
         """200 once the model has warmed up, and 503 until then."""
         if service.is_ready:
             return JSONResponse({"status": "ready"})
-        failure = app.state.warming.done() and app.state.warming.exception()
-        return JSONResponse({"status": f"failed: {failure}" if failure else "warming up"}, 503)
+        return JSONResponse({"status": "warming up"}, 503)
 
     @app.get("/metrics")
     async def metrics() -> Response:

@@ -24,7 +24,7 @@ class Mode(NamedTuple):
     sampling: Sampling | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Job:
     items: Sequence[Any]  # what `generate` takes; with none, the job is `size` free samples
     controls: dict[str, Any]
@@ -53,7 +53,13 @@ class Batcher:
         self.queued += size
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._work())
-        return await job.done
+        try:
+            return await job.done
+        except asyncio.CancelledError:  # its client has gone
+            if job in self._waiting:
+                self._waiting.remove(job)
+                self.queued -= size
+            raise
 
     def _take(self) -> list[Job]:
         """The oldest request, and the others of its mode."""

@@ -15,6 +15,7 @@ from unigen.codecs.mel import Speech
 from unigen.composing import Sampling
 from unigen.config import Options
 from unigen.controls import LIMITS
+from unigen.decoders.canvas_search import LAID_OUT
 from unigen.outputs import Output
 from unigen.serving.batcher import Mode
 from unigen.serving.service import Service
@@ -44,8 +45,8 @@ def _with_bytes(item: Any, number: int) -> dict[str, Any]:
     """A medium is always its own bytes. A text here would otherwise be taken as a path on the server."""
     fields = dict(item) if isinstance(item, Mapping) else {"source": item}
     try:
-        return fields | {"source": base64.b64decode(fields["source"], validate=True)}
-    except KeyError, TypeError, ValueError:
+        return fields | {"source": base64.b64decode("".join(fields["source"].split()), validate=True)}
+    except KeyError, AttributeError, ValueError:
         raise HTTPException(400, f"input {number} must be a file's content in base64") from None
 
 
@@ -67,11 +68,12 @@ def routes(service: Service) -> APIRouter:
             raise HTTPException(400, "inputs is empty")
         if "source" in request.controls:
             raise HTTPException(400, "a source goes in inputs, not in controls")
+        service.admit(len(items), mode := request.mode(generator.sampling))
         if service.reads in ("audio", "image"):
             items = [_with_bytes(item, number) for number, item in enumerate(items, 1)]
         if service.reads == "audio":
             await service.hear([item["source"] for item in items])
-        outputs = await service.run(items, request.controls, request.mode(generator.sampling))
+        outputs = await service.run(items, request.controls, mode)
         rows = [_row(output, timed=request.timestamps) for output in outputs]
         content = {"outputs": rows, "milliseconds": round(1000 * (time.perf_counter() - began), 2)}
         return Response(encode(content), media_type="application/json")
@@ -80,7 +82,13 @@ def routes(service: Service) -> APIRouter:
     async def info() -> Options:
         """What the model reads, and each control with its choices, if it has a list of them."""
         task, names = generator.task, set(generator.decoder.honours) - {"attribute"}
-        names = names | {*LIMITS} if task.takes_budget else names - {"template", "length"}
+        names = (
+            names | {*LIMITS}
+            if task.takes_budget
+            else names - {*LAID_OUT}
+            if generator.decoder.for_controls()
+            else names
+        )
         controls = dict.fromkeys(sorted(names if task.inputs else names - {"template"}), ()) | task.choices()
         return {
             "model": service.name,

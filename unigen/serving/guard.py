@@ -1,5 +1,6 @@
 """What every request passes first: who may ask, how much it may send, and the count of what happened."""
 
+import asyncio
 import secrets
 import time
 from ipaddress import ip_address
@@ -13,6 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from unigen.serving.limits import Limits
 
 OPEN_BODIES = 10  # times the largest
+UNANSWERED, ABANDONED = 500, 499
 PRIVATE = ("/v1/", "/metrics")
 SECONDS = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 
@@ -79,7 +81,8 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        began, size, status = time.perf_counter(), 0, 500
+        began, size, status = time.perf_counter(), 0, UNANSWERED
+        handler, watching = asyncio.current_task(), list[asyncio.Task[None]]()
 
         async def counted() -> Message:  # a chunked body states no length
             nonlocal size
@@ -87,7 +90,17 @@ class Guard:
             size += len(message.get("body", b""))
             self.held += len(message.get("body", b""))
             self._measure(size)
+            if message["type"] == "http.request" and not message.get("more_body"):
+                watching.append(asyncio.create_task(watch()))
             return message
+
+        async def watch() -> None:
+            """After the body, the next message says that the client has gone, or that the reply has."""
+            nonlocal status
+            await receive()
+            if status == UNANSWERED and handler:
+                status = ABANDONED
+                handler.cancel()
 
         async def noted(message: Message) -> None:
             nonlocal status
@@ -99,7 +112,12 @@ class Guard:
             await self.app(scope, counted, noted)
         except HTTPException as error:
             await refusal(error)(scope, receive, noted)
+        except asyncio.CancelledError:
+            if status != ABANDONED:
+                raise
         finally:
+            for task in watching:
+                task.cancel()
             self.held -= size
             route = getattr(
                 scope.get("route"), "path", "other"

@@ -58,21 +58,25 @@ class Service:
         chosen = {name: own[0] for name, own in self.generator.task.choices().items() if own}
         item = {"source": media.get(self.reads or "", "Warm up."), **chosen}
         for count in (1, 4):
-            await self.batcher.submit([item] * count, {}, count, Mode())
+            await self.batcher.submit(
+                [] if self.generator.task.is_sampled else [item] * count, {}, count, Mode()
+            )
         self.is_ready = True
 
     async def hear(self, recordings: Sequence[bytes]) -> float:
         return await asyncio.to_thread(seconds_of, recordings, self.limits.max_audio_seconds)
 
-    async def run(self, items: Sequence[Any], controls: dict[str, Any], mode: Mode) -> list[Output]:
+    def admit(self, inputs: int, mode: Mode) -> int:
+        """What a request counts for in the queue, or its refusal."""
         if not self.is_ready:
             raise HTTPException(503, "the model is warming up", {"Retry-After": "1"})
-        sampling = mode.sampling or self.generator.sampling
-        size = max(len(items), 1) * ((sampling and sampling.samples) or 1)
-        if size > self.limits.max_inputs:
-            raise HTTPException(
-                413, f"{size} inputs and samples are more than max_inputs={self.limits.max_inputs}"
-            )
+        sampling, most = mode.sampling or self.generator.sampling, self.limits.max_inputs
+        if (size := max(inputs, 1) * ((sampling and sampling.samples) or 1)) > most:
+            raise HTTPException(413, f"{size} inputs and samples are more than max_inputs={most}")
+        return size
+
+    async def run(self, items: Sequence[Any], controls: dict[str, Any], mode: Mode) -> list[Output]:
+        size = self.admit(len(items), mode)
         try:
             text = encode([items if self.reads in (None, "tokens") else [], controls])
         except UnicodeEncodeError:

@@ -29,11 +29,11 @@ SPLITS: Mapping[str, Purpose] = {"train": "training", "valid": "scoring", "test"
 @dataclass(slots=True)
 class Report:
     lengths: list[Options] = field(default_factory=list)
-    problems: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+    problems: dict[tuple[str, str], dict[str, None]] = field(default_factory=dict)
     """By split and kind, each row's origin with what else there is to say."""
 
     def add(self, split: str, kind: str, detail: str) -> None:
-        self.problems.setdefault((split, kind), []).append(detail)
+        self.problems.setdefault((split, kind), {})[detail] = None  # a task may make several rows of one
 
 
 def _digest(row: Encoded, names: Sequence[str]) -> bytes:
@@ -93,7 +93,7 @@ class Inspection:
             if blank := [name for name in ("source", "target") if name in row and not len(row[name])]:
                 self.report.add(split, f"blank {blank[0]}", origin)
                 continue
-            if (first := whole.setdefault(_digest(row, self.plain), origin)) != origin:
+            if (first := whole.setdefault(_digest(row, list(row)), origin)) != origin:
                 self.report.add(split, "duplicate", f"{origin} repeats {first}")
             home, first = self.inputs.setdefault(
                 _digest(row, self.plan.task.inputs or ["target"]), (split, origin)

@@ -48,7 +48,8 @@ async function request() {
   const [file] = $("file").files;
   if (!$("file-row").hidden && !file) throw new Error("Choose a file.");
   const source = $("file-row").hidden ? $("text").value : new Uint8Array(await file.arrayBuffer()).toBase64();
-  return { inputs: info.reads || source.trim() ? [source] : [], controls: rest, trace: !info.speaks, seed };
+  const fresh = info.reads ? undefined : Math.floor(Math.random() * 2 ** 31);
+  return { inputs: info.reads || source.trim() ? [source] : [], controls: rest, trace: !info.speaks, seed: seed ?? fresh };
 }
 
 function diff(source, edits) {
