@@ -8,20 +8,17 @@ from typing import Any, NamedTuple
 from unigen.codecs.audio import AudioCodec
 from unigen.codecs.base import Codec
 from unigen.codecs.constraints import CONSTRAINTS, CONTROLS, ConstraintCodec, Controls
-from unigen.codecs.outline import PROMISES
 from unigen.composing import Run, Sampling, in_pieces, sampled
 from unigen.confidence import calibrate
-from unigen.config import without
-from unigen.controls import asked, checked_terms, combined, example_of, require, require_budgets, with_shared
+from unigen.controls import asked, checked_terms, combined, example_of, require_budgets, with_shared
 from unigen.data.batching import Encoded, collate, cut, tokens_in
 from unigen.decoder import Decoder
-from unigen.decoders.canvas_search import LAID_OUT
-from unigen.decoders.favoured import plain
 from unigen.decoders.timed import SPANS, Timed
 from unigen.engine import Engine
 from unigen.errors import RowTooLong, Undecided, UserError
 from unigen.long_recordings import in_windows
 from unigen.outputs import Output, Part, whole
+from unigen.steering import Steering, broken_promise
 from unigen.streams import Batch, Example
 from unigen.task import Task
 from unigen.text.budget import BUDGET, Budget
@@ -45,11 +42,6 @@ class _Long(NamedTuple):
 
     example: Example
     refusal: Output
-
-
-def _broken_promise(request: Example, text: str) -> str | None:
-    given = ((name, getattr(request.get(CONTROLS), name, None)) for name in PROMISES)
-    return next((name for name, own in given if own and not PROMISES[name](text, own)), None)
 
 
 @dataclass(slots=True)
@@ -79,8 +71,7 @@ class Generator:
         if self.sampling:
             self._prepared(self._sampler())
         if asked(self.controls):
-            self._require(self.controls)
-            self.decoder.accept(self.controls)
+            self.decoder.accept(self._steering().shared)
 
     def _sampler(self) -> Decoder:
         if self.task.speaks or self._audio or not (sampler := self.decoder.for_sampling()):
@@ -181,16 +172,14 @@ class Generator:
     def _parts(
         self, examples: Iterable[Example | UserError], terms: Sequence[str], at_once: bool
     ) -> Iterator[Part]:
-        shared = checked_terms(terms)
-        self._require(Controls(shared))
-        self._check_favoured(shared)
+        steering = self._steering(terms)
         decoder = self.timed() if self.timestamps else self._sampler() if self.sampling else self.decoder
         ahead = AUDIO_BATCHES * self._batch_tokens if self._audio and not self.batch_size else WINDOW_TOKENS
         waiting: list[_Row | Output] = []
         sizes: list[int] = []
         tokens = 0
         for number, example in enumerate(examples):
-            row = self._encode(example, number, shared)
+            row = self._encode(example, number, steering)
             if not isinstance(row, _Long):
                 waiting.append(row)
                 sizes.append(1 if isinstance(row, Output) else tokens_in(row.streams, self._codecs_of(row)))
@@ -200,33 +189,17 @@ class Generator:
                 waiting, sizes, tokens = [], [], 0
             if isinstance(row, _Long):
                 try:
-                    yield from self._decode_long(row.example, number, shared)
+                    yield from self._decode_long(row.example, number, steering)
                 except UserError as error:
                     yield Part(Output(error=str(error)))
         yield from map(Part, self._decode_rows(decoder, waiting, sizes))
 
-    def _require(self, controls: Controls) -> None:
-        if (
-            controls.terms
-            and "terms" not in self.decoder.honours
-            and self._audio
-            and "ctc" in self.decoder.heads
-        ):
-            raise UserError(
-                "this decoder cannot honour terms=; decoder=ctc_beam favours them, without rerank="
-            )
-        require(self.decoder, asked(controls))
-        if controls.template or controls.length:
-            require_budgets(self.task, "template= and length=")
-        if controls.terms and self.decoder.for_controls():
-            require_budgets(self.task, "a masked model's terms=")
-
-    def _check_favoured(self, terms: Sequence[str]) -> None:
-        for term in terms if self.decoder.favours_terms else ():
-            try:
-                self.codecs["target"].encode(plain(term))
-            except UserError as error:
-                raise UserError(f"the term {term!r} cannot be written: {error}") from None
+    def _steering(self, terms: Sequence[str] = ()) -> Steering:
+        shared = combined(Controls(checked_terms(terms)), self.controls) if terms else self.controls
+        steering = Steering(self.task, self.codecs, self.decoder, shared, self.budget)
+        steering.require(shared)
+        steering.check_favoured(shared.terms)
+        return steering
 
     @property
     def _batch_tokens(self) -> int:
@@ -239,40 +212,15 @@ class Generator:
     def _constraints(self) -> ConstraintCodec:
         return ConstraintCodec(self.codecs["target"].tokens())
 
-    def _encode(
-        self, example: Example | UserError, number: int, terms: tuple[str, ...]
-    ) -> _Row | _Long | Output:
+    def _encode(self, example: Example | UserError, number: int, steering: Steering) -> _Row | _Long | Output:
         if isinstance(example, UserError):  # an input that could not be read still has its place
             return Output(error=str(example))
-        own, favoured = example.get(CONTROLS), tuple[str, ...]()
-        if own:
-            self._require(own)
-        controls = (
-            combined(own or Controls(), combined(Controls(terms), self.controls))
-            if own or terms
-            else self.controls
-        )
-        example = without(example, CONTROLS) if own else example
-        if self.task.is_sampled and own and own.template and self.controls.template:
-            raise UserError("this task's input is its template, so template= cannot apply too")
+        own, controls = example.get(CONTROLS), steering.controls_for(example)
         if self.task.is_sampled and not own and not example.get("source", "_").strip():
             return Output(confidence=1.0)
         try:
             row = {name: self.codecs[name].encode(example[name]) for name in self.task.inputs}
-            if self.decoder.favours_terms:
-                self._check_favoured(own.terms if own else ())
-                favoured = controls.terms
-            elif asked(controls) and self.decoder.for_controls():
-                self.decoder.accept(controls)
-                example = {**example, CONTROLS: controls}
-            elif asked(controls):
-                row[CONSTRAINTS] = self._constraints.encode(controls)
-            if budget := example.get(BUDGET) or self.budget:
-                usual = self.budget or budget
-                budget = Budget(budget.words or usual.words, budget.characters or usual.characters)
-                if rivals := [name for name in LAID_OUT if getattr(controls, name)]:
-                    raise UserError(f"{rivals[0]}= and a length budget cannot both be promised; give one")
-                example = {**example, BUDGET: replace(budget, present=partial(self._present, example))}
+            request, streams, favoured = steering.apply(example, controls)
         except RowTooLong as error:
             refusal = Output(error=str(error))
             pinned = asked(controls) and not self.decoder.favours_terms  # no window knows which are its own
@@ -280,15 +228,10 @@ class Generator:
         except UserError as error:
             return Output(error=str(error))
         if "source" in row and not len(row["source"]):  # a model would invent something
-            return (
-                Output(error=f"the input is blank, but has {' and '.join(asked(own))}")
-                if own and not favoured
-                else Output(confidence=1.0)
-            )
-        return _Row(row, number, favoured, example)
-
-    def _present(self, request: Example, written: str) -> str:
-        return self.task.present({**request, "target": written})
+            if own and not favoured:
+                return Output(error=f"the input is blank, but has {' and '.join(asked(own))}")
+            return Output(confidence=1.0)
+        return _Row({**row, **streams}, number, favoured, request)
 
     def _decode_rows(
         self, decoder: Decoder, waiting: Sequence[_Row | Output], sizes: Sequence[int]
@@ -299,10 +242,9 @@ class Generator:
         limits = WINDOW_TOKENS if self.batch_size else self._batch_tokens, self.batch_size or 0
         alike: dict[tuple[bool, bool], list[int]] = {}  # by whether they have a budget, and a layout
         for at in order:
-            controls = rows[at].request.get(CONTROLS)
-            alike.setdefault((BUDGET in rows[at].request, bool(controls and controls.lays_out)), []).append(
-                at
-            )
+            request = rows[at].request
+            key = BUDGET in request, CONTROLS in request and request[CONTROLS].lays_out
+            alike.setdefault(key, []).append(at)
         batches = [batch for places in alike.values() for batch in cut(places, sizes, *limits)]
         to_budget = self._prepared(decoder.for_budgets()) if any(budget for budget, _ in alike) else decoder
         if any(CONTROLS in row.request for row in rows.values()) and (steered := self.decoder.for_controls()):
@@ -316,14 +258,14 @@ class Generator:
             outputs.update(zip(places, results, strict=True))
         return [outputs[place] for place in range(len(waiting))]
 
-    def _decode_long(self, example: Example, number: int, terms: tuple[str, ...]) -> Iterator[Part]:
+    def _decode_long(self, example: Example, number: int, steering: Steering) -> Iterator[Part]:
         audio, overlap = self._audio, self.times_words
         assert audio is not None
         decoder = self.timed() if overlap else self.decoder
         fitting = int(self._batch_tokens * audio.values_per_token / audio.rate / audio.window)
 
         def decode(engine: Engine, clips: Sequence[Any]) -> list[Output]:
-            rows = [self._encode({**example, "source": clip}, number, terms) for clip in clips]
+            rows = [self._encode({**example, "source": clip}, number, steering) for clip in clips]
             heard = [row for row in rows if isinstance(row, _Row)]
             found = iter(self._search(engine, decoder, heard) if heard else ())
             settled = (row.refusal if isinstance(row, _Long) else row for row in rows)
@@ -373,7 +315,7 @@ class Generator:
             )
             if (budget := requests[row].get(BUDGET)) and budget.load(text) > 1:
                 output = replace(output, text=budget.cut(text), cut=True, unfinished=False)
-            if broken := _broken_promise(requests[row], text):
+            if broken := broken_promise(requests[row], text):
                 output = Output(error=f"{broken}= does not survive what this task does to the model's text")
             if spans is not None:
                 timed = (own.values[row, : own.lengths[row]] for own in (streams["target"], spans))

@@ -74,7 +74,7 @@ class Layout(NamedTuple):
 
     @property
     def flexible(self) -> NDArray[np.bool_]:
-        return (self.allowed & START > 0) & (self.allowed != START)  # type: ignore[no-any-return]
+        return (self.allowed & START > 0) & (self.allowed != START)
 
 
 class Phrase(NamedTuple):

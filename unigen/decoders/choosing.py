@@ -6,10 +6,9 @@ A plain pass chooses inside its stage. These choices need sorting, float64 and w
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from unigen.codecs.base import TokenCodec
 from unigen.codecs.outline import START, Layout, token_kinds
@@ -38,11 +37,11 @@ class Job:
     draw: Draw | None = None
     layout: Layout | None = None
     labels: Sequence[int] = ()
-    watched: NDArray[Any] | None = None  # ids whose probabilities a draft notes, place by place
-    sightings: list[tuple[NDArray[Any], NDArray[Any]]] = field(default_factory=list)
+    watched: Array | None = None  # ids whose probabilities a draft notes, place by place
+    sightings: list[tuple[Array, Array]] = field(default_factory=list)
     begins: dict[int, bool] = field(default_factory=dict)  # whether each flexible place's token begins a word
 
-    def seen(self, size: int) -> NDArray[Any]:
+    def seen(self, size: int) -> Array:
         """(size, watched) their mean probabilities over the draft's passes."""
         assert self.watched is not None
         totals, counts = np.zeros((size, len(self.watched))), np.zeros((size, 1))
@@ -52,12 +51,12 @@ class Job:
         return totals / counts.clip(min=1)
 
 
-def softmax(logits: NDArray[Any]) -> NDArray[Any]:
+def softmax(logits: Array) -> Array:
     weights = np.exp((logits - logits.max(axis=1, keepdims=True)).clip(min=-80))  # no slow denormals
-    return weights / weights.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+    return weights / weights.sum(axis=1, keepdims=True)
 
 
-def drawn(logits: NDArray[Any], draw: Draw, random: np.random.Generator) -> NDArray[Any]:
+def drawn(logits: Array, draw: Draw, random: np.random.Generator) -> Array:
     """An id for each row, from the fewest likeliest ids whose tempered probability reaches top-p."""
     weights = softmax(logits / draw.temperature)
     if draw.top_p < 1:
@@ -65,27 +64,28 @@ def drawn(logits: NDArray[Any], draw: Draw, random: np.random.Generator) -> NDAr
         outside = (ordered.cumsum(axis=1, dtype=np.float64) <= 1 - draw.top_p).sum(axis=1, keepdims=True)
         weights *= weights >= np.take_along_axis(ordered, outside.clip(max=logits.shape[1] - 1), axis=1)
     # A race of exponentials: unlike a search in cumulative sums, rounding in one weight moves no other.
-    return (weights / random.standard_exponential(weights.shape)).argmax(axis=1)  # type: ignore[no-any-return]
+    return (weights / random.standard_exponential(weights.shape)).argmax(axis=1)
 
 
-def within_layout(logits: NDArray[Any], columns: NDArray[Any], kinds: NDArray[Any], job: Job) -> NDArray[Any]:
+def within_layout(logits: Array, columns: Array, kinds: Array, job: Job) -> Array:
     """The logits with every token ruled out that would break the job's layout or its count of words."""
     assert job.layout is not None
     _, allowed, starts = job.layout
     logits = np.where(allowed[columns, None] & kinds, logits, RULED_OUT)
     if starts is None:
         return logits
-    flexible = job.layout.flexible
+    flexible: Array = job.layout.flexible
     (own,) = np.nonzero(flexible[columns])
     for column in columns[own].tolist():
         job.begins.pop(column, None)
     needed, later = starts - sum(job.begins.values()), int(flexible.sum()) - len(job.begins) - len(own)
-    share = softmax(logits[own])[:, kinds == START].sum(axis=1, dtype=np.float64).clip(1e-7, 1 - 1e-7)
-    odds = np.log(share / (1 - share))
+    share: Array = softmax(logits[own])[:, kinds == START].sum(axis=1, dtype=np.float64).clip(1e-7, 1 - 1e-7)
+    odds: Array = np.log(share / (1 - share))
     odds += job.draw.temperature * job.random.logistic(size=len(own)) if job.draw else 0
     even = needed * len(own) // max(len(own) + later, 1)  # later blocks must be left a fair share
-    count = np.clip(np.clip((odds > 0).sum(), even, even + 1), needed - later, min(needed, len(own)))
-    begins = np.argsort(np.argsort(-odds, kind="stable")) < count
+    wished = even + int(np.count_nonzero(odds > 0) > even)
+    count = min(max(wished, needed - later), needed, len(own))
+    begins = (-odds).argsort(kind="stable").argsort() < count
     logits[own] = np.where((kinds == START) == begins[:, None], logits[own], RULED_OUT)
     job.begins |= zip(columns[own].tolist(), begins.tolist(), strict=True)
     return logits

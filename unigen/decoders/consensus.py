@@ -22,4 +22,4 @@ def agreement(candidates: Sequence[Sequence[int]]) -> NDArray[Any]:
         counts = np.stack([np.bincount(np.array(own, np.int64), minlength=len(known)) for own in grams])
         shared = np.stack([np.minimum(own, counts).sum(axis=1) for own in counts])
         logs = logs + np.log((shared + 1) / (counts.sum(axis=1, keepdims=True) + 1)) / ORDER
-    return (np.exp(logs).sum(axis=1) - 1) / max(len(candidates) - 1, 1)  # type: ignore[no-any-return]
+    return (np.exp(logs).sum(axis=1) - 1) / max(len(candidates) - 1, 1)
