@@ -92,7 +92,9 @@ def describing(config: Config) -> None:
         )
     if config.split == "test":
         baseline = read_records([f"{config.root}/e2e/system_outputs/tgen.tsv"], {"mr": (), "output": ()})
-        texts = list(map({row.text("mr"): row.text("output") for row in baseline}.__getitem__, sources))
+        texts = list(
+            map({row.text("mr").strip('"'): row.text("output") for row in baseline}.__getitem__, sources)
+        )
         lines.append({"": "TGen"} | bleus(texts, references))
     print(table(lines), flush=True)
 
