@@ -4,4 +4,4 @@ data: coco
 init: hf:facebook/dinov2-small
 model: {name: cmlm, decoder_layers: 1}
 decoder: {name: mask_predict, iterations: 10, merge_repeats: true}
-train: {max_steps: 200, warmup_steps: 20, validations: 1}
+train: {max_steps: 120, warmup_steps: 20, validations: 1}
