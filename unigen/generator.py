@@ -142,6 +142,14 @@ class Generator:
             inputs = (with_shared(item, controls) for item in inputs)
         return self.task.in_context(map(self._request, inputs))
 
+    def checked(self, requests: Iterable[Example | UserError]) -> list[Example | UserError]:
+        """The same requests, or the error with which `stream` would stop at one of their controls."""
+        listed, steering = list(requests), self._steering()
+        for request in listed:
+            if not isinstance(request, UserError):
+                steering.controls_for(request)
+        return listed
+
     def _request(self, item: Any) -> Example | UserError:
         try:
             return item if isinstance(item, UserError) else example_of(item, self.task)

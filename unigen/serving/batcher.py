@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from unigen.composing import Sampling
+from unigen.composing import Request, Sampling
 from unigen.generator import Generator
 from unigen.outputs import Output
 from unigen.serving.guard import busy
@@ -86,30 +86,34 @@ class Batcher:
                     job.done.set_result(result)
 
     def _run(self, jobs: Sequence[Job]) -> list[list[Output] | Exception]:
-        """If a batch fails, its halves run apart, until the fault has only its own request."""
+        generator, (trace, timestamps, sampling) = self.generator, jobs[0].mode
         try:
-            return list(self._together(jobs))
+            if jobs[0].mode != Mode():
+                sampling = sampling or generator.sampling
+                generator = replace(generator, trace=trace, timestamps=timestamps, sampling=sampling)
         except Exception as error:
-            return (
-                [error]
-                if len(jobs) == 1
-                else self._run(jobs[: len(jobs) // 2]) + self._run(jobs[len(jobs) // 2 :])
-            )
+            return [error] * len(jobs)
+        requests = [_requests(generator, job) for job in jobs]
+        answers = iter(_answers(generator, [own for own in requests if isinstance(own, list)]))
+        return [next(answers) if isinstance(own, list) else own for own in requests]
 
-    def _together(self, jobs: Sequence[Job]) -> list[list[Output]]:
-        usual, (trace, timestamps, sampling) = self.generator, jobs[0].mode
-        generator = usual
-        if jobs[0].mode != Mode():
-            generator = replace(
-                usual, trace=trace, timestamps=timestamps, sampling=sampling or usual.sampling
-            )
-        requests = [  # each on its own, so that no request is another's context
-            list(
-                generator.requests(job.items, **job.controls)
-                if job.items
-                else generator.draws(job.size, **job.controls)
-            )
-            for job in jobs
-        ]
-        outputs = generator.stream(chain.from_iterable(requests))
-        return [list(islice(outputs, len(own))) for own in requests]
+
+def _requests(generator: Generator, job: Job) -> list[Request] | Exception:
+    """Each job's on their own, so that none is another's context, and a mistake never reaches a batch."""
+    try:
+        if not job.items:
+            return generator.checked(generator.draws(job.size, **job.controls))
+        return generator.checked(generator.requests(job.items, **job.controls))
+    except Exception as error:
+        return error
+
+
+def _answers(generator: Generator, jobs: Sequence[list[Request]]) -> list[list[Output] | Exception]:
+    """If a batch fails all the same, its halves run apart, until the fault has only its own job."""
+    try:
+        outputs = generator.stream(chain.from_iterable(jobs))
+        return [list(islice(outputs, len(own))) for own in jobs]
+    except Exception as error:
+        if not (half := len(jobs) // 2):
+            return [error]
+        return _answers(generator, jobs[:half]) + _answers(generator, jobs[half:])
