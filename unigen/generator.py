@@ -96,6 +96,15 @@ class Generator:
         self.engine.prepare(timed.listener)
         return timed
 
+    def prepare_everything(self) -> None:
+        """Build every stage that a later request could need, which is otherwise built on first use."""
+        if self.times_words:  # long recordings may need a stage of their own
+            self.timed()
+        if self.task.takes_budget:
+            own = self.decoder
+            for other in filter(None, (own.for_budgets(), own.for_sampling(), own.for_controls())):
+                self.engine.prepare(other)
+
     def generate(
         self, inputs: Iterable[Any], *, terms: Sequence[str] = (), keep_going: bool = False, **controls: Any
     ) -> list[Output]:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from unigen.codecs.base import Codec
-from unigen.codecs.constraints import CONSTRAINTS, CONTROLS, ConstraintCodec, Controls
+from unigen.codecs.constraints import CONSTRAINTS, CONTROLS, LAID_OUT, ConstraintCodec, Controls
 from unigen.codecs.outline import PROMISES
 from unigen.config import without
 from unigen.controls import asked, combined, require, require_budgets
@@ -75,7 +75,7 @@ class Steering(NamedTuple):
         if budget := request.get(BUDGET) or self.budget:
             usual = self.budget or budget
             budget = Budget(budget.words or usual.words, budget.characters or usual.characters)
-            if rivals := [name for name in PROMISES if getattr(controls, name)]:
+            if rivals := [name for name in LAID_OUT if getattr(controls, name)]:
                 raise UserError(f"{rivals[0]}= and a length budget cannot both be promised; give one")
             request = {**request, BUDGET: replace(budget, present=partial(self._present, request))}
         return Steered(request, streams, favoured)

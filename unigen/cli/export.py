@@ -43,12 +43,6 @@ def export(arguments: Sequence[str]) -> None:
             if (source.folder / name).exists():
                 shutil.copytree(source.folder / name, draft / name)
         for precision in {"auto", config.precision}:
-            generator = load_generator(draft, {"precision": precision})
-            if generator.times_words:  # long recordings may need a stage of their own
-                generator.timed()
-            if generator.task.takes_budget:
-                own = generator.decoder
-                for other in filter(None, (own.for_budgets(), own.for_sampling(), own.for_controls())):
-                    generator.engine.prepare(other)
+            load_generator(draft, {"precision": precision}).prepare_everything()
         draft.replace(out)
     print(config.out)

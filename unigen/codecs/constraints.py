@@ -20,6 +20,9 @@ CONSTRAINTS = "constraints"
 CONTROLS = "controls"
 """The key under which a request carries its `Controls`."""
 
+LAID_OUT = ("terms", "template", "length")
+"""The controls that a canvas search meets with a layout."""
+
 FREE, TERM_START, TERM_REST = range(3)  # pins
 NEW_WORD, PUNCTUATION, GLUED = range(3)  # what a token does to the word before it
 
@@ -36,7 +39,7 @@ class Controls:
 
     @property
     def lays_out(self) -> bool:
-        return bool(self.terms or self.template or self.length)
+        return any(getattr(self, name) for name in LAID_OUT)
 
 
 def _closes(mark: str) -> bool:

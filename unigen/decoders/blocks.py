@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from unigen.codecs.constraints import LAID_OUT
 from unigen.decoder import Trace
-from unigen.decoders.canvas_search import LAID_OUT, CanvasSearch, Opening, source_of
+from unigen.decoders.canvas_search import CanvasSearch, Opening, source_of
 from unigen.decoders.context import flatten, pair_up, unpack
 from unigen.decoders.greedy import until_end
 from unigen.decoders.refinement import Canvas, Pass, rehearse_pass, split_pass, write

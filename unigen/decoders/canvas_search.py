@@ -22,7 +22,6 @@ from unigen.engine import Engine, Stage
 from unigen.errors import UserError
 from unigen.streams import Array, Batch, Example, Hypotheses, Stream
 
-LAID_OUT = ("terms", "template", "length")
 CHOSEN_BATCHES = 2  # times `batch_tokens`: the host holds every logit of so many places
 UNSEEN = 1e-6  # added to a pinned token's probability in the draft
 
@@ -155,9 +154,9 @@ class CanvasSearch(Proposer):
         shape, count = (lengths.shape[0], int(xp.max(lengths))), lengths.shape[0] // condition[0].shape[0]
         canvas = Canvas(engine.full(shape, self.mask), engine.full(shape, 0.0), lengths)
         if jobs is None:
-            condition = (
-                [array[engine.arange(shape[0]) // count] for array in condition] if count > 1 else condition
-            )
+            if count > 1:
+                owners = engine.arange(shape[0]) // count
+                condition = [array[owners] for array in condition]
             record = None if steps is None else lambda *step: steps.append(step)
             return canvas, self.complete(engine, canvas, condition, record)
         for row, job in enumerate(jobs):

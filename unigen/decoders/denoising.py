@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from unigen.codecs.constraints import LAID_OUT
 from unigen.config import Count, NonNegative
 from unigen.decoder import Trace
-from unigen.decoders.canvas_search import LAID_OUT
 from unigen.decoders.choosing import Chooser, softmax
 from unigen.decoders.mask_predict import LengthBeam, plan_for
 from unigen.decoders.refinement import Canvas

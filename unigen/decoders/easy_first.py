@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from unigen.codecs.constraints import LAID_OUT
 from unigen.config import Count
 from unigen.decoder import Trace
-from unigen.decoders.canvas_search import LAID_OUT
 from unigen.decoders.context import unpack
 from unigen.decoders.mask_predict import LengthBeam, plan_for
 from unigen.decoders.refinement import Canvas, precedes, refine, split_pass, write

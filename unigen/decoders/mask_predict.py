@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from unigen.codecs.constraints import LAID_OUT
 from unigen.config import Count, NonNegative, Options
 from unigen.decoder import Decoder, Trace
 from unigen.decoders.candidates import (
@@ -15,14 +16,7 @@ from unigen.decoders.candidates import (
     likeliest_lengths,
     penalised,
 )
-from unigen.decoders.canvas_search import (
-    LAID_OUT,
-    CanvasSearch,
-    Opening,
-    generator_for,
-    requests_of,
-    source_of,
-)
+from unigen.decoders.canvas_search import CanvasSearch, Opening, generator_for, requests_of, source_of
 from unigen.decoders.consensus import agreement
 from unigen.decoders.refinement import Canvas, masked_logits, refine, rehearse_pass, split_pass, write
 from unigen.engine import Engine, Stage

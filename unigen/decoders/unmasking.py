@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from unigen.codecs.constraints import LAID_OUT
 from unigen.config import Count, NonNegative
 from unigen.decoder import Trace
-from unigen.decoders.canvas_search import LAID_OUT
 from unigen.decoders.mask_predict import LengthBeam, MaskPredict, plan, score
 from unigen.decoders.refinement import Canvas, masked_logits, refine, split_pass, write
 from unigen.engine import Engine, Stage

@@ -33,9 +33,6 @@ class DiscoHead(TokenHead):
         super().__init__(config, parts, may_write=objective.may_write(parts.codec.tokens()))
         self.objective = objective
 
-    def condition(self, memory: Memory) -> list[Tensor]:
-        return self.read(memory).arrays()
-
     def states(self, tokens: Tensor, lengths: Tensor, sees: Tensor, context: Context) -> Tensor:
         """Position i reads token j where `sees` (batch, i, j) is True, and always an end token."""
         assert self.stack is not None

@@ -29,9 +29,6 @@ class MarkovHead(TokenHead):
     def __init__(self, config: Config, parts: Parts) -> None:
         super().__init__(config, parts, may_write=[parts.codec.tokens().end])
 
-    def condition(self, memory: Memory) -> list[Tensor]:
-        return self.read(memory).arrays()
-
     def span_states(self, spans: Tensor, places: Tensor, context: Context) -> Tensor:
         """States (n, K, width) that predict the token at `places` (n,) after each of `spans` (n, K, order).
 

@@ -11,11 +11,11 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
+from unigen.codecs.constraints import LAID_OUT
 from unigen.codecs.mel import Speech
 from unigen.composing import Sampling
 from unigen.config import Options
 from unigen.controls import LIMITS
-from unigen.decoders.canvas_search import LAID_OUT
 from unigen.outputs import Output
 from unigen.serving.batcher import Mode
 from unigen.serving.service import Service

@@ -47,12 +47,7 @@ class Service:
 
     async def warm_up(self) -> None:
         """Build the stages that a request could need, and run one input and then a batch."""
-        decoder, engine = self.generator.decoder, self.generator.engine
-        others = [decoder.for_budgets(), decoder.for_sampling(), decoder.for_controls()]
-        for other in filter(None, others if self.generator.task.takes_budget else ()):
-            await asyncio.to_thread(engine.prepare, other)
-        if self.generator.times_words:
-            await asyncio.to_thread(self.generator.timed)
+        await asyncio.to_thread(self.generator.prepare_everything)
         noise = np.random.default_rng(0)
         media = {"audio": (noise.normal(0, 0.1, 16_000), 16_000), "image": np.zeros((8, 8, 3), np.uint8)}
         chosen = {name: own[0] for name, own in self.generator.task.choices().items() if own}
