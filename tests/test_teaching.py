@@ -241,7 +241,7 @@ def test_pretraining_draws_new_noise_resumes_and_fine_tunes(train, data, stores,
     options = [*TINY[:-1], "train.max_steps=4", f"data.train=[{files[0]},{files[1]}]", "data.denoise=0.5"]
     whole = train(tmp_path / "whole", *options)
     first, second = (
-        sorted(texts(stores[0], stores[0].epoch(10**6, 0, n)[0]), key=lambda row: row[1]) for n in (0, 1)
+        sorted(texts(stores[0], next(stores[0].epoch(10**6, 0, n))), key=lambda row: row[1]) for n in (0, 1)
     )
     assert [row[1] for row in first] == [row[1] for row in second]
     assert first != second

@@ -1,12 +1,13 @@
 """Scoring a generator on examples that have references."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from unigen.codecs.constraints import CONTROLS
 from unigen.console import note
 from unigen.controls import asked
 from unigen.data.records import Record, further_references, reference_names
+from unigen.data.sequences import Mapped
 from unigen.errors import UserError
 from unigen.generator import Generator
 from unigen.metrics.base import Scores, percent
@@ -40,21 +41,26 @@ class Evaluation(NamedTuple):
 
 def with_references(record: Record, task: Task) -> Row:
     """A blank further reference is none."""
-    names = [name for name in further_references(record.fields) if name not in task.columns]
+    if not (names := [name for name in further_references(record.fields) if name not in task.columns]):
+        return Row(record.origin, task.example(record))
     texts = [record.text(name) for name in names if record.fields[name] is not None]
     further = [task.example(record.with_fields(target=text))["target"] for text in texts if text.strip()]
     streams = zip(reference_names(1 + len(further))[1:], further, strict=True)
     return Row(record.origin, {**task.example(record), **dict(streams)})
 
 
-def prepared(rows: Sequence[Row], task: Task, purpose: Purpose) -> list[Row]:
-    groups = task.prepare([row.example for row in rows], purpose)
-    return [Row(row.origin, example) for row, group in zip(rows, groups, strict=True) for example in group]
+def examples_of(rows: Sequence[Row]) -> Sequence[Example]:
+    return Mapped(lambda row: row.example, rows)
+
+
+def prepared(rows: Sequence[Row], task: Task, purpose: Purpose) -> Iterator[Row]:
+    groups = task.prepare(examples_of(rows), purpose)
+    return (Row(row.origin, example) for row, group in zip(rows, groups, strict=True) for example in group)
 
 
 def rows_of(records: Sequence[Record], task: Task) -> list[Row]:
     """Rows to score."""
-    return prepared([with_references(record, task) for record in records], task, "scoring")
+    return list(prepared([with_references(record, task) for record in records], task, "scoring"))
 
 
 def reference_sets(rows: Sequence[Row], task: Task) -> list[Sequence[str]]:

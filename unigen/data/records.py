@@ -22,6 +22,8 @@ def reference_names(references: int) -> list[str]:
 
 def further_references(names: Container[str]) -> list[str]:
     """Those of `target_2`, `target_3` and so on that are among the names."""
+    if "target_2" not in names:  # asked several times for every row
+        return []
     return list(takewhile(names.__contains__, (f"target_{number}" for number in count(2))))
 
 

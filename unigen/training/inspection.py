@@ -73,7 +73,7 @@ class Inspection:
                 rows.append(with_references(record, self.plan.task))
             except UserError as error:
                 self.report.add(split, "unreadable", str(error))
-        return prepared(rows, self.plan.task, SPLITS[split])
+        return list(prepared(rows, self.plan.task, SPLITS[split]))
 
     def _encoded(
         self, split: str, rows: Sequence[Row], codecs: Mapping[str, Codec]

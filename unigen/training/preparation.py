@@ -1,7 +1,10 @@
 """From records to what the trainer needs, with a count of everything that is left out."""
 
 import hashlib
+from array import array
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 
 import torch
 
@@ -12,6 +15,7 @@ from unigen.codecs.pretrained import Shortlist
 from unigen.console import note, progress_bar
 from unigen.data.batching import Encoded
 from unigen.data.noise import hide_words
+from unigen.data.sequences import Spool
 from unigen.data.splits import Splits
 from unigen.data.store import Redraw, Store
 from unigen.derived.base import Derived
@@ -21,39 +25,56 @@ from unigen.model import Model
 from unigen.task import Purpose, Task
 
 HELD_OUT_SHARE, HELD_OUT_MOST = 0.05, 1000
+MOST_CANDIDATES = 2**18  # inputs from which those held out are drawn
 FITTING_BATCHES, FITTING_TOKENS = 400, 4000
 
 
-def read_rows(splits: Splits, task: Task, purpose: Purpose = "training") -> tuple[list[Row], list[Row]]:
-    """The training and validation rows."""
+def read_rows(splits: Splits, task: Task, purpose: Purpose = "training") -> tuple[Sequence[Row], list[Row]]:
+    """The training rows, which stay on disk, and the validation rows."""
     records = splits.read("train")
     if not records:
         raise UserError("the corpus has no training split; give data.train=FILE")
-    train = [with_references(record, task) for record in records]
+    train: Sequence[Row] = Spool(with_references(record, task) for record in records)
     if not (valid := rows_of(splits.read("valid") or [], task)):
         train, held = hold_out(train, task)
         note(f"No validation set was given, so {len(held)} of {len(records)} training rows are held out.")
-        valid = prepared(held, task, "scoring")
-    train = prepared(train, task, purpose)
+        valid = list(prepared(held, task, "scoring"))
+    train = Spool(prepared(train, task, purpose))
     if not (train and valid):
         raise UserError(f"the {'validation' if train else 'training'} data gives no usable row")
     task.check_training(row.example for row in train)
     return train, valid
 
 
-def hold_out(rows: Sequence[Row], task: Task) -> tuple[list[Row], list[Row]]:
+def _input_digest(row: Row, task: Task) -> int:
+    inputs = [row.example[name] for name in task.inputs or row.example]
+    return int.from_bytes(hashlib.sha256(repr(inputs).encode()).digest()[:8])
+
+
+def _candidates(digests: Sequence[int]) -> list[int]:
+    """The distinct ones, in order. Of too many, those below a bound, which is an even sample."""
+    kept, bound = dict[int, None](), 2**64
+    for digest in digests:
+        if digest < bound:
+            kept[digest] = None
+            if len(kept) > MOST_CANDIDATES:
+                bound //= 2
+                kept = {own: None for own in kept if own < bound}
+    return list(kept)
+
+
+def hold_out(rows: Sequence[Row], task: Task) -> tuple[Sequence[Row], list[Row]]:
     """Split by input, so that no input is on both sides."""
-    groups: dict[bytes, int] = {}
-    numbers = []
-    for row in rows:
-        inputs = [row.example[name] for name in task.inputs or row.example]
-        numbers.append(groups.setdefault(hashlib.sha256(repr(inputs).encode()).digest(), len(groups)))
-    if len(groups) < 2:
+    digests = Spool(_input_digest(row, task) for row in rows)
+    if len(groups := _candidates(digests)) < 2:
         raise UserError("the data has one distinct input, too few to hold any out; give data.valid=FILE")
     count = min(HELD_OUT_MOST, max(1, round(HELD_OUT_SHARE * len(groups))))
-    held = set(torch.randperm(len(groups), generator=torch.Generator().manual_seed(0))[:count].tolist())
-    pairs = list(zip(rows, numbers, strict=True))
-    return [row for row, n in pairs if n not in held], [row for row, n in pairs if n in held]
+    drawn = torch.randperm(len(groups), generator=torch.Generator().manual_seed(0))[:count]
+    held = {groups[number] for number in drawn.tolist()}
+    return (
+        Spool(row for row, digest in zip(rows, digests, strict=True) if digest not in held),
+        [rows[place] for place, digest in enumerate(digests) if digest in held],
+    )
 
 
 def ready_codecs(codecs: Mapping[str, Codec], rows: Sequence[Row], origin: Checkpoint | None) -> set[str]:
@@ -82,25 +103,28 @@ def ready_codecs(codecs: Mapping[str, Codec], rows: Sequence[Row], origin: Check
 
 def encode_rows(rows: Sequence[Row], codecs: Mapping[str, Codec], fate: str) -> Iterator[tuple[str, Encoded]]:
     """Over-long rows and those with a blank source are left out and reported; any other fault is an error."""
-    too_long: list[str] = []
-    blank: list[str] = []
+    left_out, firsts = Counter[str](), dict[str, str]()
+
+    def leave_out(reason: str, detail: str) -> None:
+        left_out[reason] += 1
+        firsts.setdefault(reason, detail)
+
     with progress_bar() as bar:
         for origin, example in bar.track(rows, description="Encoding"):
             try:
                 row = {name: codec.encode(value_for(codec, example, name)) for name, codec in codecs.items()}
             except RowTooLong as error:
-                too_long.append(f"{origin}: {error}")
+                leave_out("are too long", f"{origin}: {error}")
             except UserError as error:
                 raise UserError(f"{origin}: {error}") from None
             else:
                 if "source" in row and not len(row["source"]):
-                    blank.append(origin)
+                    leave_out("have a blank or silent source", origin)
                 else:
                     yield origin, row
-    for reason, origins in (("are too long", too_long), ("have a blank or silent source", blank)):
-        if origins:
-            note(f"{len(origins)} of {len(rows)} rows {reason} and {fate}; the first is {origins[0]}")
-    if len(too_long) + len(blank) == len(rows):
+    for reason, first in sorted(firsts.items()):
+        note(f"{left_out[reason]} of {len(rows)} rows {reason} and {fate}; the first is {first}")
+    if left_out.total() == len(rows):
         raise UserError("no usable row is left")
 
 
@@ -127,17 +151,17 @@ def fresh_noise(codecs: Mapping[str, Codec], share: float) -> Redraw:
     return redraw
 
 
-def fit_heads(model: Model, store: Store) -> dict[str, list[int]]:
+def fit_heads(model: Model, store: Store) -> Mapping[str, Sequence[int]]:
     """Let each head size itself on the data, and return the rows that it still cannot learn from."""
-    plan = store.epoch(FITTING_TOKENS, seed=0)
+    sample = list(islice(store.epoch(FITTING_TOKENS, seed=0), FITTING_BATCHES))
     for head in (model.heads[name] for name in model.learning):
-        batches = (store.batch(indices).map(torch.from_numpy) for indices in plan[:FITTING_BATCHES])
+        batches = (store.batch(indices).map(torch.from_numpy) for indices in sample)
         head.fit((model.frames(batch), batch) for batch in batches)
-    unfit: dict[str, list[int]] = {name: [] for name in model.heads}
-    for indices in plan:
+    unfit = {name: array("q") for name in model.heads}
+    for indices in store.epoch(FITTING_TOKENS, seed=0):
         batch = store.batch(indices).map(torch.from_numpy)
         for name, head in model.heads.items():
-            unfit[name] += torch.tensor(indices)[~head.learnable(model.frames(batch), batch)].tolist()
+            unfit[name].extend(torch.tensor(indices)[~head.learnable(model.frames(batch), batch)].tolist())
     return unfit
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from unigen.codecs.base import Codec
 from unigen.config import without
 from unigen.data.records import further_references, reference_names
+from unigen.data.sequences import Mapped, Spool
 from unigen.evaluation import Row
 
 
@@ -16,22 +17,27 @@ def _references(row: Row, codecs: Mapping[str, Codec]) -> dict[str, Any]:
     return {name: row.example[name] for name in ("target", *names)} if names else {}
 
 
-def as_streams(rows: Sequence[Row], codecs: Mapping[str, Codec]) -> tuple[list[Row], Mapping[str, Codec]]:
+def as_streams(rows: Sequence[Row], codecs: Mapping[str, Codec]) -> tuple[Sequence[Row], Mapping[str, Codec]]:
     """Rows that all have the most references that any has, repeating their own, and a codec for each."""
     if not (count := max(len(_references(row, codecs)) for row in rows)):
-        return list(rows), codecs
-    names, filled = reference_names(count), []
-    for row in rows:
+        return rows, codecs
+    names = reference_names(count)
+
+    def filled(row: Row) -> Row:
         own = list(_references(row, codecs).values()) or [row.example["target"]]
-        filled.append(Row(row.origin, {**row.example, **dict(zip(names, cycle(own)))}))
-    return filled, {**codecs, **dict.fromkeys(names, codecs["target"])}
+        return Row(row.origin, {**row.example, **dict(zip(names, cycle(own)))})
+
+    return Mapped(filled, rows), {**codecs, **dict.fromkeys(names, codecs["target"])}
 
 
-def as_rows(rows: Sequence[Row], codecs: Mapping[str, Codec]) -> list[Row]:
+def as_rows(rows: Sequence[Row], codecs: Mapping[str, Codec]) -> Sequence[Row]:
     """A row for each reference."""
-    single = []
-    for row in rows:
+
+    def single(row: Row) -> list[Row]:
         references = _references(row, codecs)
         rest = without(row.example, *references)
-        single += [Row(row.origin, rest | {"target": text}) for text in references.values()] or [row]
-    return single
+        return [Row(row.origin, rest | {"target": text}) for text in references.values()] or [row]
+
+    if not any(_references(row, codecs) for row in rows):
+        return rows
+    return Spool(own for row in rows for own in single(row))

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from unigen.data.store import Store
 from unigen.engines.eager import find_device
 from unigen.engines.processor import usable_cores
 from unigen.errors import UserError
-from unigen.evaluation import Row
+from unigen.evaluation import Row, examples_of
 from unigen.generator import Generator
 from unigen.hub import locate
 from unigen.loading import create_decoder, load_generator
@@ -110,7 +110,7 @@ class Run:
                 command = {key: command[key] for key in ("device", "threads") if key in command}
             train(command | {"out": str(self.folder / role), "resume": True})
 
-    def _prepare(self, rows: list[Row], valid: list[Row], teaching: Teaching) -> Trainer:
+    def _prepare(self, rows: Sequence[Row], valid: list[Row], teaching: Teaching) -> Trainer:
         plan, config, folder = self.plan, self.config, self.folder
         torch.set_num_threads(config.threads or usable_cores())
         for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
@@ -120,11 +120,11 @@ class Run:
         origin = folder if begun else self.start
         if origin and relearns_vocabulary(Checkpoint(origin).options["task"], plan.options["task"]):
             origin = None
-        check_pairs(plan.model, plan.task, [row.example for row in rows])
+        check_pairs(plan.model, plan.task, examples_of(rows))
         codecs = codecs_for(plan.model.heads, plan.task.codecs())
         changed = ready_codecs(codecs, rows, Checkpoint(origin) if origin else None)
         check_inputs(valid, plan.task, codecs)
-        examples, rows = [row.example for row in rows], self._taught(rows, teaching)
+        examples, rows = examples_of(rows), self._taught(rows, teaching)
         torch.manual_seed(config.seed)
         model = Model(plan.model, codecs)
         store = self._store(rows, codecs, model)
@@ -160,7 +160,7 @@ class Run:
         options = {"decoder": config.teacher_decoder, "threads": config.threads, "device": str(self.device)}
         return load_generator(folder, options)
 
-    def _taught(self, rows: list[Row], teaching: Teaching) -> list[Row]:
+    def _taught(self, rows: Sequence[Row], teaching: Teaching) -> Sequence[Row]:
         """The rows to train on: the real or the distilled ones, then those that teachers add."""
         distilled, added = rows, list[Row]()
         if self.teachers:
@@ -171,9 +171,9 @@ class Run:
             distilled = [Row(row.origin, own) for row in distilled for own in arrange(row.example)]
         if backward := self.helpers.get("backward_teacher"):
             added += teaching.backward(rows, backward)
-        return distilled + added
+        return [*distilled, *added] if added else distilled
 
-    def _store(self, rows: list[Row], codecs: Mapping[str, Codec], model: Model) -> Store:
+    def _store(self, rows: Sequence[Row], codecs: Mapping[str, Codec], model: Model) -> Store:
         if any(head.reads_references for head in model.heads.values()):
             rows, codecs = as_streams(rows, codecs)
         else:
