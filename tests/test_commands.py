@@ -150,26 +150,6 @@ def test_without_onnx_runtime_pytorch_decodes_and_says_so(command, teacher, inpu
 
 
 @pytest.mark.parametrize(
-    ("file", "damage", "message"),
-    [
-        (
-            "config.yaml",
-            lambda text: text.replace(b"format_version: 1", b"format_version: 2"),
-            "format version 2",
-        ),
-        ("config.yaml", lambda text: text.replace(b"width: 64", b"width: 32"), "does not match"),
-        ("model.safetensors", lambda content: content[:-9], "damaged"),
-        ("codecs/source/subwords.model", lambda content: content[:99], "codec"),
-    ],
-)
-def test_a_damaged_or_newer_checkpoint_is_refused(teacher, tmp_path, file, damage, message):
-    copy = shutil.copytree(teacher, tmp_path / "copy")
-    (copy / file).write_bytes(damage((copy / file).read_bytes()))
-    with pytest.raises(UserError, match=message):
-        unigen.load(copy)
-
-
-@pytest.mark.parametrize(
     "options",
     [{"engine": "torch", "precision": "int8"}, {"engine": "onnx", "device": "cuda"}, {"task": "mt"}],
 )

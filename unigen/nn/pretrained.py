@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
-from transformers import AutoConfig, AutoModel
 
 from unigen.codecs.base import Codec
 from unigen.config import Share
 from unigen.nn.backbone import Backbone
 from unigen.nn.encoder import Memory
+from unigen.nn.foreign import network_of
 from unigen.nn.layers import within
 from unigen.nn.noise import Noise
 from unigen.nn.waveform import PatchConvolution, standardise
@@ -37,7 +37,7 @@ class PretrainedSpeech(Backbone):
     def __init__(self, config: Config, codec: Codec, network: Any = None) -> None:
         super().__init__(config, codec)
         if network is None:
-            network = AutoModel.from_config(AutoConfig.for_model(**config.settings))  # type: ignore[no-untyped-call]
+            network = network_of(config.settings)
         self.convolutions: Any = nn.ModuleList(map(PatchConvolution, network.feature_extractor.conv_layers))
         self.projection, self.stack = network.feature_projection, network.encoder
         for part in list(filter(parametrize.is_parametrized, self.stack.modules())):

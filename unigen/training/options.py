@@ -11,6 +11,7 @@ from unigen.console import note
 from unigen.data.splits import DataConfig, inherited_reading, redirected
 from unigen.errors import UserError, unknown_name
 from unigen.hub import anchor
+from unigen.stored.options import read_config
 from unigen.training.config import BUDGET, RECIPE, RunConfig
 
 SPLITS = ("train", "valid", "test")
@@ -77,7 +78,7 @@ def own_options(command: Options) -> Options:
     """The user's file, then the command."""
     layers = [command]
     if file := build(RunConfig, command).config:
-        layers.insert(0, without(read_yaml(Path(file)), "format_version"))
+        layers.insert(0, read_config(Path(file)))
         build(RunConfig, layers[0])
     return stack([anchored(layer, Path()) for layer in layers])
 
