@@ -1,14 +1,17 @@
 """WMT14 English-German, as the organisers' archives unpack: cased and untokenised."""
 
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from unigen.config import Count, Positive
 from unigen.console import note
 from unigen.data.corpus import Corpus, Split
-from unigen.data.lines import read_aligned, read_lines
-from unigen.data.records import Record
+from unigen.data.files import read_records
+from unigen.data.lines import read_lines
+from unigen.data.records import PAIR, Record
+from unigen.data.sequences import Spool
 from unigen.errors import UserError
 from unigen_data_prep.english_german import Direction
 
@@ -37,34 +40,34 @@ class Wmt14(Corpus):
 
     config: Config
 
-    def read(self, split: Split) -> list[Record]:
+    def read(self, split: Split) -> Sequence[Record]:
         match split:
             case "train":
                 parts = [self._files(stem) for stem in TRAINING]  # find them all before reading any
-                return self._cleaned([record for paths in parts for record in _read_plain(paths)])
+                return Spool(self._cleaned(row for paths in parts for row in read_records(paths, PAIR)))
             case "valid":
-                return _read_plain(self._files(VALIDATION))
+                return read_records(self._files(VALIDATION), PAIR)
             case "test":
                 return self._read_test()
 
-    def _files(self, stem: str) -> list[Path]:
+    def _files(self, stem: str) -> list[str]:
         codes = self.config.source, self.config.target
-        return [self.find(f"wmt14/{stem}.{code}", expected=EXPECTED) for code in codes]
+        return [str(self.find(f"wmt14/{stem}.{code}", expected=EXPECTED)) for code in codes]
 
-    def _cleaned(self, records: list[Record]) -> list[Record]:
-        kept, dropped = [], []
+    def _cleaned(self, records: Iterator[Record]) -> Iterator[Record]:
+        kept, dropped, first = 0, 0, ""
         for record in records:
-            short, long = sorted(len(record.text(side).split()) for side in ("source", "target"))
+            short, long = sorted(len(record.text(side).split()) for side in PAIR)
             if short and long <= min(self.config.max_words, self.config.max_ratio * short):
-                kept.append(record)
+                kept += 1
+                yield record
             else:
-                dropped.append(record.origin)
+                dropped, first = dropped + 1, first or record.origin
         if dropped:
             note(
-                f"{len(dropped)} of {len(records)} pairs have an empty side or are past data.max_words or "
-                f"data.max_ratio, and are left out; the first is {dropped[0]}"
+                f"{dropped} of {kept + dropped} pairs have an empty side or are past data.max_words or "
+                f"data.max_ratio, and are left out; the first is {first}"
             )
-        return kept
 
     def _read_test(self) -> list[Record]:
         names = f"newstest2014-deen-src.{self.config.source}", f"newstest2014-deen-ref.{self.config.target}"
@@ -79,13 +82,6 @@ class Wmt14(Corpus):
             Record({"source": source, "target": target}, f"{paths[0]}:{number}")
             for (number, source), target in zip(sources.items(), targets.values(), strict=True)
         ]
-
-
-def _read_plain(paths: list[Path]) -> list[Record]:
-    return [
-        Record({"source": source, "target": target}, f"{paths[0]}:{number}")
-        for number, (source, target) in enumerate(read_aligned(paths), 1)
-    ]
 
 
 def _segments(path: Path) -> dict[int, str]:

@@ -22,7 +22,7 @@ def check(arguments: Sequence[str]) -> int:
     found = Inspection(plan_run(without(options, "format"))).run()
     if form == "json":
         problems = [
-            {"split": split, "problem": kind, "rows": list(rows)}
+            {"split": split, "problem": kind, "rows": list(rows.first(len(rows)))}
             for (split, kind), rows in found.problems.items()
         ]
         report({"lengths": found.lengths, "problems": problems}, form)
@@ -30,5 +30,5 @@ def check(arguments: Sequence[str]) -> int:
         report(found.lengths, form)
         print("" if found.problems else "\nNo problem was found.")
         for (split, kind), rows in found.problems.items():
-            print(f"{split}, {kind}: {len(rows)}", *list(rows)[:SHOWN], sep="\n  ")
+            print(f"{split}, {kind}: {len(rows)}", *rows.first(SHOWN), sep="\n  ")
     return int(bool(found.problems))

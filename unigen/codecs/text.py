@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
+from random import Random
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
@@ -18,7 +18,20 @@ FILE = "subwords.model"
 SPACE_MARK = "▁"  # SentencePiece writes spaces so, and would read a real one back as a space
 RESERVED = 256 + 6  # bytes and special tokens
 SMALLEST = 300
-MOST_LINES = 1_000_000  # a seeded sample of this many teaches the vocabulary as well as more would
+MOST_LINES, MOST_CHARACTERS = 500_000, 50_000_000  # SentencePiece holds what it learns from in memory
+
+
+def _sample(lines: Iterable[str]) -> list[str]:
+    """All of them, or a seeded, even sample of at least half the limits; more teaches no better."""
+    kept, characters, share, chance = list[str](), 0, 1.0, Random(0)
+    for line in lines:
+        if chance.random() < share:
+            kept.append(line)
+            characters += len(line)
+            if len(kept) > MOST_LINES or characters > MOST_CHARACTERS:
+                kept, share = [own for own in kept if chance.random() < 0.5], share / 2
+                characters = sum(map(len, kept))
+    return kept
 
 
 class TextCodec(FramingCodec):
@@ -34,11 +47,9 @@ class TextCodec(FramingCodec):
     def fit(self, values: Iterable[Any]) -> None:
         if self.vocabulary_size < SMALLEST:
             raise UserError(f"task.vocabulary_size must be at least {SMALLEST}: every byte has an id")
-        lines = [line for line in values if line.strip()]
+        lines = _sample(line for line in values if line.strip())
         if not lines:
             raise UserError("the training data holds no text to learn a vocabulary from")
-        if len(lines) > MOST_LINES:
-            lines = [lines[i] for i in np.random.default_rng(0).choice(len(lines), MOST_LINES, replace=False)]
         model = io.BytesIO()
         try:
             SentencePieceTrainer.Train(

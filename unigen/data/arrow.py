@@ -4,10 +4,11 @@ import glob
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, overload
+from typing import Any
 
 from unigen.data.headers import Wanted
 from unigen.data.records import Record
+from unigen.data.sequences import Lazy
 from unigen.errors import UserError
 
 _HUB_NAME = re.compile(r"hf:(?P<name>[^:@]+)(?::(?P<config>[^@]+))?@(?P<split>.+)")
@@ -38,7 +39,7 @@ def read_hub(address: str, wanted: Wanted) -> Sequence[Record]:
     return _ArrowRecords(dataset, wanted, address, Path(parts["name"]))
 
 
-class _ArrowRecords(Sequence[Record]):
+class _ArrowRecords(Lazy[Record]):
     """Makes records on demand, since a table of recordings may not fit in memory."""
 
     def __init__(self, dataset: Any, wanted: Wanted, name: str, folder: Path) -> None:
@@ -55,15 +56,8 @@ class _ArrowRecords(Sequence[Record]):
     def __len__(self) -> int:
         return len(self._dataset)
 
-    @overload
-    def __getitem__(self, index: int) -> Record: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Record]: ...
-    def __getitem__(self, index: int | slice) -> Record | list[Record]:
-        if isinstance(index, slice):
-            return [self[at] for at in range(len(self))[index]]
-        at = range(len(self))[index]
-        return next(self._read(at, at + 1))
+    def item(self, place: int) -> Record:
+        return next(self._read(place, place + 1))
 
     def __iter__(self) -> Iterator[Record]:
         for start in range(0, len(self), 256):

@@ -1,25 +1,31 @@
 """Split lines of delimited text into cells."""
 
 import csv
+import logging
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from unigen.errors import UserError
 
-_QUOTED = re.compile(r'"(?:[^"]|"")*"')
+_log = logging.getLogger(__name__)
+
+_QUOTED = re.compile(r'"(?:[^"]++|"")*+"')
 
 
 class Row(NamedTuple):
     line: int
     cells: list[str]
+    fault: str = ""  # why it has no cells
 
 
-def split_rows(lines: Sequence[str], delimiter: str, name: str, *, start: int = 0) -> list[Row]:
+def split_rows(lines: Sequence[str], delimiter: str, name: str, *, start: int = 0) -> Iterator[Row]:
     """The rows from `lines[start]` on, without those that are entirely empty."""
     if delimiter == "\t":
         return _split_tabs(lines, name, start)
-    return _split_quoted(lines, delimiter, name, start)
+    return _split_quoted(lines, delimiter, start)
 
 
 def split_line(line: str, delimiter: str) -> list[str]:
@@ -30,69 +36,93 @@ def split_line(line: str, delimiter: str) -> list[str]:
         return [line]
 
 
-def is_rectangular(rows: Sequence[Row]) -> bool:
-    return len({len(row.cells) for row in rows}) <= 1
+def common_width(rows: Iterable[Row]) -> int:
+    """The number of cells, if every row is sound and has as many; otherwise 0."""
+    width = 0
+    for row in rows:
+        if row.fault or len(row.cells) != (width := width or len(row.cells)):
+            return 0
+    return width
 
 
-def _has_text(cells: Sequence[str]) -> bool:
-    return any(cell.strip() for cell in cells)
+def _has_text(cells: Iterable[str]) -> bool:
+    return any(map(str.strip, cells))
 
 
-def _split_quoted(lines: Sequence[str], delimiter: str, name: str, start: int) -> list[Row]:
+def _split_quoted(lines: Sequence[str], delimiter: str, start: int) -> Iterator[Row]:
     # A table typed by hand has a space after each delimiter, from its first line on.
     first = lines[start] if start < len(lines) else ""
     spaced = first.count(f"{delimiter} ") == first.count(delimiter) > 0
-    ended = (line + "\n" for line in lines[start:])
+    ended = (line + "\n" for line in islice(lines, start, None))
     reader = csv.reader(ended, delimiter=delimiter, skipinitialspace=spaced, strict=True)
-    rows, line = [], start + 1
-    try:
-        for cells in reader:
-            if _has_text(cells):
-                rows.append(Row(line, cells))
-            line = start + reader.line_num + 1
-    except csv.Error as error:
-        raise UserError(
-            f"{name}:{line}: not valid CSV ({error}). A cell with quotation marks or line breaks must be "
-            "enclosed in quotation marks, and those inside it doubled"
-        ) from None
-    return rows
+    while (line := start + reader.line_num + 1) <= len(lines):
+        try:
+            if _has_text(cells := next(reader)):
+                yield Row(line, cells)
+        except csv.Error as error:
+            rule = "must be enclosed in quotation marks, and those inside it doubled"
+            yield Row(line, [], f"not valid CSV ({error}). A cell with quotation marks or line breaks {rule}")
 
 
-def _split_tabs(lines: Sequence[str], name: str, start: int) -> list[Row]:
+def _at_tabs(lines: Sequence[str], start: int, quoted: Collection[int] = ()) -> Iterator[Row]:
+    for number, line in enumerate(islice(lines, start, None), start + 1):
+        cells = line.split("\t")
+        if quoted:
+            cells = [_unquote(cell) if at in quoted else cell for at, cell in enumerate(cells)]
+        if _has_text(cells):
+            yield Row(number, cells)
+
+
+def _split_tabs(lines: Sequence[str], name: str, start: int) -> Iterator[Row]:
     """Corpora write quotation marks in a TSV as they are; spreadsheets write them as in a CSV."""
-    split = (Row(number, line.split("\t")) for number, line in enumerate(lines[start:], start + 1))
-    rows = [row for row in split if _has_text(row.cells)]
-    if is_rectangular(rows):
+    if not any('"' in line for line in lines):
+        return _at_tabs(lines, start)
+    if width := common_width(_at_tabs(lines, start)):
         # Every line is a whole row, so no quotation mark may join lines.
-        if not _has_spreadsheet_quotes(rows, name):
-            return rows
-        unquoted = (Row(row.line, [_unquote(cell) for cell in row.cells]) for row in rows)
-        return [row for row in unquoted if _has_text(row.cells)]
-    try:
-        quoted = _split_quoted(lines, "\t", name, start)
-    except UserError:
-        return rows
-    return quoted if is_rectangular(quoted) else rows
+        return _at_tabs(lines, start, _quoted_columns(_at_tabs(lines, start), width, name))
+    if common_width(_split_quoted(lines, "\t", start)):
+        return _split_quoted(lines, "\t", start)
+    return _at_tabs(lines, start)
 
 
-def _has_spreadsheet_quotes(rows: Sequence[Row], name: str) -> bool:
-    marked = [(row.line, cell) for row in rows for cell in row.cells if '"' in cell]
-    if not marked or not all(_QUOTED.fullmatch(cell) for _, cell in marked):
-        return False
-    if any('""' in cell[1:-1] for _, cell in marked):
-        return True
-    bare = [cell for row in rows for cell in row.cells if '"' not in cell]
-    if len(rows) > 1 and not any(character.isalpha() for cell in bare for character in cell):
-        return True  # a writer that quotes every cell but numbers
-    if all("," in cell for _, cell in marked) and not any("," in cell for cell in bare):
+def _quoted_columns(rows: Iterable[Row], width: int, name: str) -> Collection[int]:
+    """The columns whose quotation marks a program added."""
+    marks, first = set[str](), ""
+    quoted, bare, count = Counter[int](), set[int](), 0  # of the columns below the first row
+    for count, row in enumerate(rows):
+        for at, cell in enumerate(row.cells):
+            marks.update(_evidence(cell))
+            if _QUOTED.fullmatch(cell):
+                quoted[at] += bool(count)
+                first = first or f"{name}:{row.line}: the quotation marks of {cell:.60}"
+            elif count and cell:
+                bare.add(at)
+    is_proper = bool(first) and "stray mark" not in marks
+    if is_proper and ("doubled mark" in marks or (count and "bare word" not in marks)):
+        return range(width)  # the second is a writer that quotes every cell but numbers
+    if whole := [at for at in range(width) if quoted[at] > 1 and at not in bare]:
+        _log.warning("%s: column %d is wholly in quotation marks, which are removed", name, whole[0] + 1)
+        return range(width) if is_proper and "bare comma" not in marks else whole
+    if is_proper and not marks & {"quoted without need", "bare comma"}:
         # Excel quotes exactly the cells with commas, but so might an author.
-        line, cell = marked[0]
         raise UserError(
-            f"{name}:{line}: the quotation marks of {cell:.60} may be part of the text, or may have been "
-            "added by a spreadsheet; save the table as CSV or JSON Lines, where that is clear"
+            f"{first} may be part of the text, or may have been added by a spreadsheet; "
+            "save the table as CSV or JSON Lines, where that is clear"
         )
-    return False
+    return ()
+
+
+def _evidence(cell: str) -> Iterator[str]:
+    """What a cell shows about the way in which its file is quoted."""
+    if '"' not in cell:
+        yield from ["bare comma"] * ("," in cell) + ["bare word"] * any(map(str.isalpha, cell))
+    elif not _QUOTED.fullmatch(cell):
+        yield "stray mark"
+    elif '""' in cell[1:-1]:
+        yield "doubled mark"
+    elif "," not in cell:
+        yield "quoted without need"
 
 
 def _unquote(cell: str) -> str:
-    return cell[1:-1].replace('""', '"') if cell.startswith('"') else cell
+    return cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell

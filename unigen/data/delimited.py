@@ -2,13 +2,16 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
-from unigen.data.cells import Row, is_rectangular, split_line, split_rows
+from unigen.data.cells import Row, common_width, split_line, split_rows
+from unigen.data.faults import refuse
 from unigen.data.headers import MissingColumn, Wanted, header_key
 from unigen.data.lines import display_name, read_lines
 from unigen.data.records import Record
+from unigen.data.sequences import Spool
 from unigen.errors import UserError
 
 _log = logging.getLogger(__name__)
@@ -25,9 +28,9 @@ _HEADER_WORD = re.compile(
 )
 
 
-def read_delimited(path: str, wanted: Wanted, *, delimiters: str) -> list[Record]:
+def read_delimited(path: str, wanted: Wanted, *, delimiters: str) -> Sequence[Record]:
     """Read a table. A known header shows its own delimiter; without one, `delimiters` are tried."""
-    name, lines = display_name(path), list(read_lines(path))
+    name, lines = display_name(path), Spool(read_lines(path))
     if len(lines) == 1 and "\r" in lines[0]:
         raise UserError(f"{name}:1: lines end in a lone carriage return; save the file with LF or CRLF")
     if header := _find_header(lines, wanted, name, delimiters[0]):
@@ -36,23 +39,28 @@ def read_delimited(path: str, wanted: Wanted, *, delimiters: str) -> list[Record
     elif wanted.by_name:
         raise MissingColumn(f"{name}: no header names {wanted.describe()}")
     else:
-        delimiter, rows = _choose_delimiter(lines, delimiters, len(wanted), name)
-    if not rows:
+        delimiter = _choose_delimiter(lines, delimiters, len(wanted), name)
+        rows = split_rows(lines, delimiter, name)
+    if not (table := Spool(_square(rows, delimiter, len(wanted), name))):
         return []
-    rows = _square(rows, delimiter, len(wanted), name)
-    first = rows[0]
-    if header or wanted.chosen or len(first.cells) != len(wanted) or _is_other_header(rows, wanted, name):
-        positions = wanted.positions(first.cells, f"{name}:{first.line}")
-        rows = rows[1:]
-        if repeat := next((row for row in rows if row.cells == first.cells), None):
-            raise UserError(f"{name}:{repeat.line}: the header of line {first.line} is repeated; remove it")
+    used, (line, first) = _used_columns(table, len(wanted)), table[0]
+    names = [first[at] for at in used]
+    has_header = header or wanted.chosen or len(names) != len(wanted)
+    if has_header := has_header or _is_other_header(Row(line, names), wanted, name):
+        positions = {field: used[at] for field, at in wanted.positions(names, f"{name}:{line}").items()}
     else:
-        positions = {field: position for position, field in enumerate(wanted.columns)}
-    folder = Path(path).parent
-    return [
-        Record({field: row.cells[at] for field, at in positions.items()}, f"{name}:{row.line}", folder)
-        for row in rows
-    ]
+        positions = dict(zip(wanted.columns, used, strict=True))
+
+    def records(folder: Path) -> Iterator[Record]:
+        for number, cells in islice(table, bool(has_header), None):
+            if has_header and cells == first:
+                refuse(UserError(f"{name}:{number}: the header of line {line} is repeated; remove it"))
+            else:
+                yield Record(
+                    {field: cells[at] for field, at in positions.items()}, f"{name}:{number}", folder
+                )
+
+    return Spool(records(Path(path).parent))
 
 
 def _find_header(lines: Sequence[str], wanted: Wanted, name: str, usual: str) -> tuple[int, str] | None:
@@ -84,70 +92,72 @@ def _filled(cells: Sequence[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
 
 
-def _choose_delimiter(lines: Sequence[str], delimiters: str, fields: int, name: str) -> tuple[str, list[Row]]:
+def _choose_delimiter(lines: Sequence[str], delimiters: str, fields: int, name: str) -> str:
     """The delimiter that gives a proper table or, failing that, the one whose faults are worth reporting."""
     sample = [line for line in lines[:200] if line.strip()]
     # Tabs are rare in text, so they are never there by chance; one field needs no delimiter at all.
     if fields == 1 or (delimiters[0] == "\t" and any("\t" in line for line in sample)):
-        return delimiters[0], split_rows(lines, delimiters[0], name)
-    tables = {}
-    for delimiter in delimiters:
-        try:
-            rows = split_rows(lines, delimiter, name)
-        except UserError:
-            continue
-        if rows and is_rectangular(rows) and len(rows[0].cells) >= fields:
-            tables[delimiter] = rows
-    if "\t" in tables:
-        return "\t", tables["\t"]
-    if len(tables) > 1:
+        return delimiters[0]
+    proper = [
+        mark
+        for mark in delimiters
+        if any(mark in line for line in sample) and common_width(split_rows(lines, mark, name)) >= fields
+    ]
+    if "\t" in proper:
+        return "\t"
+    if len(proper) > 1:
         raise UserError(f"{name}:1: commas and semicolons could both separate the columns; add a header")
-    if tables:
-        return tables.popitem()
-    common = (
-        delimiter for delimiter in delimiters if 2 * sum(delimiter in line for line in sample) > len(sample)
-    )
-    likeliest = next(common, delimiters[0])
-    return likeliest, split_rows(lines, likeliest, name)
+    common = (mark for mark in delimiters if 2 * sum(mark in line for line in sample) > len(sample))
+    return proper[0] if proper else next(common, delimiters[0])
 
 
-def _square(rows: Sequence[Row], delimiter: str, fields: int, name: str) -> list[Row]:
-    """Rows of one width, without the empty columns that spreadsheets leave around a table."""
-    first, kind = rows[0], _DELIMITERS[delimiter]
-    if len(first.cells) < fields:
-        raise UserError(
-            f"{name}:{first.line}: {fields} {kind}-separated columns are needed, but the line has "
-            f"{len(first.cells)}. If it is a title, remove it; if the file holds one column, "
-            "give a file for each, as in [train.en,train.de]"
-        )
-    width = len(first.cells)
-    needed = max(fields, *(at + 1 for at, cell in enumerate(first.cells) if cell.strip()))
-    for row in rows:
-        if len(row.cells) < needed or _filled(row.cells[width:]):
-            hint = f"; text with a {kind} must be in quotation marks" if len(row.cells) > width else ""
-            raise UserError(
-                f"{name}:{row.line}: the number of {kind}-separated columns is {len(row.cells)}, "
-                f"but line {first.line} has {width}{hint}"
+def _square(rows: Iterable[Row], delimiter: str, fields: int, name: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row's line and cells, as many as the first row has."""
+    kind, first, width, needed = _DELIMITERS[delimiter], 0, 0, 0
+    for line, cells, fault in rows:
+        if not (first or fault):
+            if len(cells) < fields:
+                raise UserError(
+                    f"{name}:{line}: {fields} {kind}-separated columns are needed, but the line has "
+                    f"{len(cells)}. If it is a title, remove it; if the file holds one column, "
+                    "give a file for each, as in [train.en,train.de]"
+                )
+            first, width = line, len(cells)
+            needed = max(fields, *(at + 1 for at, cell in enumerate(cells) if cell.strip()))
+        if not fault and len(cells) != width and (len(cells) < needed or _filled(cells[width:])):
+            hint = f"; text with a {kind} must be in quotation marks" if len(cells) > width else ""
+            fault = (
+                f"the number of {kind}-separated columns is {len(cells)}, but line {first} has {width}{hint}"
             )
-    padded = [Row(row.line, (row.cells + [""] * width)[:width]) for row in rows]
-    used = [at for at in range(width) if any(row.cells[at].strip() for row in padded)]
-    if not fields <= len(used) < width:
-        return padded
-    return [Row(row.line, [row.cells[at] for at in used]) for row in padded]
+        if fault:
+            refuse(UserError(f"{name}:{line}: {fault}"))
+        else:
+            yield line, (cells + [""] * width)[:width]
 
 
-def _is_other_header(rows: Sequence[Row], wanted: Wanted, name: str) -> bool:
+def _used_columns(table: Sequence[tuple[int, list[str]]], fields: int) -> Sequence[int]:
+    """Without the empty columns that spreadsheets leave around a table."""
+    every = range(len(table[0][1]))
+    empty = set(every)
+    for _, cells in table:
+        if not (empty := {at for at in empty if not cells[at].strip()}):
+            break
+    return [at for at in every if at not in empty] if len(every) - len(empty) >= fields else every
+
+
+def _is_other_header(first: Row, wanted: Wanted, name: str) -> bool:
     """Whether a first row that does not name every field is a header. Doubtful cases are reported."""
-    line, cells = rows[0]
+    line, cells, _ = first
     if any(len(cell.split()) != 1 for cell in cells):
         return False
     if wanted.named(cells) or all(_HEADER_WORD.fullmatch(header_key(cell)) for cell in cells):
         positions = wanted.positions(cells, f"{name}:{line}")
         meaning = ", ".join(f"{cells[at]!r} as {field}" for field, at in positions.items())
-        _log.warning("%s:%d: read as a header, with %s; data.columns chooses otherwise", name, line, meaning)
+        _log.warning(
+            "%s:%d: read as a header, with %s; %s chooses otherwise", name, line, meaning, wanted.option
+        )
         return True
     if all(cell.strip().isidentifier() for cell in cells):
-        _log.warning(
-            "%s:%d: read as data; if it is a header, say data.columns=[%s]", name, line, ",".join(cells)
-        )
+        choice = f"[{','.join(cells)}]" if len(cells) > 1 else cells[0]
+        _log.warning("%s:%d: read as data; if it is a header, say %s=%s", name, line, wanted.option, choice)
     return False

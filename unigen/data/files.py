@@ -1,16 +1,18 @@
 """Turn the paths that a user gives into records, whatever the format."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from unigen.config import without
 from unigen.data.arrow import read_hub, read_parquet
 from unigen.data.delimited import read_delimited
+from unigen.data.faults import refuse
 from unigen.data.headers import MissingColumn, Wanted
 from unigen.data.json_rows import read_json
 from unigen.data.kaldi import read_data_folder
-from unigen.data.lines import display_name, read_aligned, read_lines
+from unigen.data.lines import display_name, distinct_streams, read_lines, scan_lines, side_by_side
 from unigen.data.records import Columns, Record
+from unigen.data.sequences import Spool
 from unigen.errors import UserError
 
 OPTIONAL = {"transcript", "style", "attributes"}
@@ -32,14 +34,14 @@ def read_records(paths: Sequence[str], columns: Columns, chosen: Sequence[str] =
     if len(paths) == 1 and Path(paths[0]).is_dir():
         return read_data_folder(Path(paths[0]), wanted)
     if len(paths) == 1 and (len(wanted) > 1 or chosen or is_table(paths[0])):
-        return _read_table(paths[0], wanted)
-    return _read_line_aligned(paths, wanted)
+        return read_table(paths[0], wanted)
+    return Spool(_read_line_aligned(paths, wanted))
 
 
 def read_named(path: str, columns: Columns) -> Sequence[Record] | None:
     """A table's rows, if its header names every one of the columns."""
     try:
-        return _read_table(path, Wanted(columns, by_name=True))
+        return read_table(path, Wanted(columns, by_name=True))
     except MissingColumn:
         return None
 
@@ -52,9 +54,10 @@ def read_unpaired(paths: Sequence[str], columns: Columns) -> Sequence[Record] | 
     if len(paths) > 1 or Path(path := paths[0]).is_dir():
         return None
     if not is_table(path):
-        lines = list(read_lines(path))
-        rows = [Record({"source": own}, f"{path}:{n}") for n, own in enumerate(lines, 1) if own.strip()]
-        return None if any("\t" in line.strip() for line in lines) else rows
+        lines = Spool(read_lines(path))
+        if any("\t" in line.strip() for line in lines):
+            return None
+        return Spool(Record({"source": own}, f"{path}:{n}") for n, own in enumerate(lines, 1) if own.strip())
     if (pairs := read_named(path, columns)) is not None:
         return pairs
     if (sources := read_named(path, {"source": columns["source"]})) is None:
@@ -62,7 +65,7 @@ def read_unpaired(paths: Sequence[str], columns: Columns) -> Sequence[Record] | 
     if all(isinstance(row.fields["source"], list) for row in sources):  # whole conversations
         return sources
     try:
-        return _read_table(path, Wanted({"source": columns["source"]}, by_name=True, beside=ROW_NUMBERS))
+        return read_table(path, Wanted({"source": columns["source"]}, by_name=True, beside=ROW_NUMBERS))
     except MissingColumn as error:  # it may hold the targets, or anything else
         names = " or ".join(map(repr, ("target", *columns["target"])))
         raise UserError(
@@ -79,7 +82,7 @@ def is_table(path: str) -> bool:
     return path.startswith("hf:") or suffix_of(path) in _TABLE_SUFFIXES | _SPREADSHEET_SUFFIXES
 
 
-def _read_table(path: str, wanted: Wanted) -> Sequence[Record]:
+def read_table(path: str, wanted: Wanted) -> Sequence[Record]:
     if path.startswith("hf:"):
         return read_hub(path, wanted)
     match suffix := suffix_of(path):
@@ -97,7 +100,7 @@ def _read_table(path: str, wanted: Wanted) -> Sequence[Record]:
             return read_delimited(path, wanted, delimiters="\t")
 
 
-def _read_line_aligned(paths: Sequence[str], wanted: Wanted) -> list[Record]:
+def _read_line_aligned(paths: Sequence[str], wanted: Wanted) -> Iterator[Record]:
     expected = f"give one table, or one plain text file for each of {wanted.describe()}"
     if len(paths) != len(wanted):
         raise UserError(f"{len(paths)} files were given ({', '.join(paths)}); {expected}")
@@ -107,7 +110,9 @@ def _read_line_aligned(paths: Sequence[str], wanted: Wanted) -> list[Record]:
         raise UserError("data.columns names the columns of a table, and line-aligned files have no header")
     # The first file holds the source, which is the field that can be a relative path.
     name, folder = display_name(paths[0]), Path(paths[0]).parent
-    return [
-        Record(dict(zip(wanted.columns, row, strict=True)), f"{name}:{number}", folder)
-        for number, row in enumerate(read_aligned(paths), 1)
-    ]
+    files = [Spool(scan_lines(path)) for path in distinct_streams(paths)]
+    for number, row in enumerate(side_by_side(paths, files), 1):
+        for fault in (faults := [line for line in row if isinstance(line, UserError)]):
+            refuse(fault)
+        if not faults:
+            yield Record(dict(zip(wanted.columns, row, strict=True)), f"{name}:{number}", folder)

@@ -24,11 +24,13 @@ class Wanted:
     """Every field must be named by a header, and none is taken by its place."""
     beside: Sequence[str] | None = None
     """If given, the only other headers that the table may have."""
+    option: str = "data.columns"
+    """What the user sets to choose columns."""
 
     def __post_init__(self) -> None:
         if self.chosen and len(self.chosen) != len(self.columns):
             raise UserError(
-                f"data.columns needs one name for each of {self.describe()}, but has {len(self.chosen)}"
+                f"{self.option} needs one name for each of {self.describe()}, but has {len(self.chosen)}"
             )
 
     def __len__(self) -> int:
@@ -75,18 +77,18 @@ class Wanted:
         """A `translation` column lists its languages alphabetically, so their order means nothing."""
         if not self.chosen and len(self.named(languages)) < len(self):
             raise UserError(
-                f"{origin}: say which language is the source, as in data.columns=[{','.join(languages[:2])}]"
+                f"{origin}: say which language is the source, as in {self.option}=[{','.join(languages[:2])}]"
             )
 
     def _missing(self, field: str, header: Sequence[str], origin: str) -> UserError:
         present = ", ".join(f"{name!r:.40}" for name in header)
         if self.chosen:
             name = self.chosen[list(self.columns).index(field)]
-            return UserError(f"{origin}: data.columns names {name!r}, but the columns are {present}")
+            return UserError(f"{origin}: {self.option} names {name!r}, but the columns are {present}")
         names = " or ".join(map(repr, (field, *self.columns[field])))
         return MissingColumn(
             f"{origin}: no column is called {names}; the columns are {present}. "
-            f"Name the ones for {self.describe()} with data.columns=[...]"
+            f"Choose {self.describe()} with {self.option}={'[...]' if len(self) > 1 else 'NAME'}"
         )
 
 

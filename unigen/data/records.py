@@ -1,8 +1,8 @@
 """One row of a user's data, which remembers where it came from."""
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count, takewhile
+from itertools import count, islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ type Columns = Mapping[str, tuple[str, ...]]
 """Each field that a task needs, in order, with the other header names accepted for it."""
 
 PAIR: Columns = {"source": (), "target": ()}
+ANY_NAME = "surrogatepass"  # the error handler for storing an origin: a file's name need not be valid UTF-8
 
 
 def reference_names(references: int) -> list[str]:
@@ -36,19 +37,18 @@ class Record:
     """File and line, such as `train.tsv:12`."""
     folder: Path = Path()
     """Relative paths start here."""
-    previous: Record | None = field(default=None, repr=False, compare=False)
-    """The record before it in its document, for a task that has a `document` column."""
+    before: Sequence[Record] = field(default=(), repr=False, compare=False)
+    """The records before it in its document, the nearest first, for a task that has a `document` column."""
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        """Several times as fast to spool as a frozen dataclass's own."""
+        return type(self), (self.fields, self.origin, self.folder, tuple(self.before))
 
     def with_fields(self, **changes: Any) -> Record:
         return replace(self, fields={**self.fields, **changes})
 
     def preceding(self, most: int) -> Iterator[Record]:
-        """The records before it in its document, the nearest first."""
-        record = self
-        for _ in range(most):
-            if record.previous is None:
-                return
-            yield (record := record.previous)
+        return islice(self.before, most)
 
     def text(self, name: str) -> str:
         """The field as text, unchanged."""

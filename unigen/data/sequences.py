@@ -8,6 +8,7 @@ from abc import abstractmethod
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import batched, chain
+from operator import eq
 from typing import Any, overload
 
 from unigen.errors import UserError
@@ -21,6 +22,9 @@ class Lazy[Item](Sequence[Item]):
 
     @abstractmethod
     def item(self, place: int) -> Item: ...
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Lazy | list) and len(self) == len(other) and all(map(eq, self, other))
 
     @overload
     def __getitem__(self, index: int) -> Item: ...

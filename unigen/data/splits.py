@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from unigen.data.files import read_records
 from unigen.data.lines import read_lines
 from unigen.data.noise import hide_words
 from unigen.data.records import PAIR, Columns, Record, reference_names
+from unigen.data.sequences import Mapped, Spool
 from unigen.errors import UserError
 
 type Reader = Callable[[Sequence[str]], Sequence[Record] | None]
@@ -148,15 +150,13 @@ class Splits:
         else:
             records = _records(self.corpus, split)
         for name, path in zip(names[len(headers) :], files, strict=True):
-            lines = list(read_lines(path))
+            lines = Spool(read_lines(path))
             if len(lines) != len(records):
                 raise UserError(f"{path} has {len(lines)} lines, but there are {len(records)} training rows")
-            records = [row.with_fields(**{name: line}) for row, line in zip(records, lines, strict=True)]
+            records = Spool(row.with_fields(**{name: own}) for row, own in zip(records, lines, strict=True))
         if config.backward:
-            records = [
-                row.with_fields(source=row.text("target"), target=row.text("source")) for row in records
-            ]
-        return self._in_documents(records, from_files=bool(paths))
+            records = Mapped(_exchanged, records)
+        return self._joined([records], from_files=bool(paths))
 
     def _columns_in(self, paths: Sequence[str]) -> Columns:
         left_out = list(self.columns)[len(paths) :]
@@ -166,12 +166,13 @@ class Splits:
             else self.columns
         )
 
-    def _in_documents(self, records: Sequence[Record], *, from_files: bool) -> Sequence[Record]:
-        if "document" not in self.columns or not records:
-            return records
-        if not from_files and "document" not in records[0].fields:
+    def _joined(self, parts: Sequence[Sequence[Record]], *, from_files: bool) -> Sequence[Record]:
+        """The parts in turn, each in its documents if the task reads any."""
+        if "document" not in self.columns:
+            return parts[0] if len(parts) == 1 else Spool(row for rows in parts for row in rows)
+        if not from_files and any(rows and "document" not in rows[0].fields for rows in parts):
             raise UserError(f"the corpus {self.config.name!r} has no documents, so no sentence has a context")
-        return linked(records)
+        return linked(parts)
 
     def _in_directions(self, split: Split, paths: Sequence[str]) -> Sequence[Record]:
         columns = without(self.columns, "language")
@@ -182,14 +183,14 @@ class Splits:
             tables = {
                 way: read_records(paths, columns, (*way, *list(columns)[2:])) for way in self.directions
             }
-            parts = [(way, list(filter(_has_both_sides, rows))) for way, rows in tables.items()]
+            parts = [(way, Spool(filter(_has_both_sides, rows))) for way, rows in tables.items()]
         else:
             parts = [(way, read_records(pair, PAIR)) for way, pair in aligned_files(paths, self.directions)]
         lacking = [way for way in self.directions if not any(rows for own, rows in parts if own == way)]
         if lacking and split == "train":
             raise UserError(f"the training data has no rows for the direction {'-'.join(lacking[0])}")
-        tagged = ([row.with_fields(language=way.target) for row in rows] for way, rows in parts)
-        return [row for rows in tagged for row in self._in_documents(rows, from_files=bool(paths))]
+        tagged = [Mapped(partial(Record.with_fields, language=way.target), rows) for way, rows in parts]
+        return self._joined(tagged, from_files=bool(paths))
 
     def _noised(self, split: Split, paths: Sequence[str], share: float) -> Sequence[Record]:
         """Every line of the files, or both sides of a corpus, as a target of its own."""
@@ -197,14 +198,18 @@ class Splits:
             raise UserError("data.denoise works on single sentences; add the context when fine-tuning")
         choices: list[Sequence[str]] = [(header,) for header in self.config.columns] or [()]
         tables = (read_records([path], {"text": ()}, chosen) for path in paths for chosen in choices)
-        texts = [(row, row.text("text")) for rows in tables for row in rows]
+        texts = ((row, row.text("text")) for rows in tables for row in rows)
         if not paths:
-            texts = [(row, row.text(side)) for row in _records(self.corpus, split) for side in PAIR]
-        return [
+            texts = ((row, row.text(side)) for row in _records(self.corpus, split) for side in PAIR)
+        return Spool(
             replace(row, fields={"source": hide_words(text, share), "target": text})
             for row, text in texts
             if text.strip()
-        ]
+        )
+
+
+def _exchanged(record: Record) -> Record:
+    return record.with_fields(source=record.text("target"), target=record.text("source"))
 
 
 def _records(corpus: Corpus | None, split: Split) -> Sequence[Record]:

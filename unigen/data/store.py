@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 
 from unigen.codecs.base import Codec
 from unigen.data.batching import Encoded, collate, cut, tokens_in
+from unigen.data.records import ANY_NAME
 from unigen.data.sequences import Mapped
 from unigen.streams import Batch
 
 JITTER = 0.1  # lengths this near to each other may share a batch, so that batches differ between epochs
 MOST_SORTED = 2**18  # rows that are sorted into batches at a time
-_ANY_PATH = "surrogatepass"  # a file's name need not be valid UTF-8
 
 type Redraw = Callable[[Encoded, int], Encoded]
 """A row as it is in the epoch of this number, after the first."""
@@ -55,7 +55,7 @@ class Store:
             for origin, row in rows:
                 # A row's size, its origin's offset and bytes, then each stream's offset, length and form.
                 entry = array(
-                    "q", [tokens_in(row, codecs), end, len(label := origin.encode(errors=_ANY_PATH))]
+                    "q", [tokens_in(row, codecs), end, len(label := origin.encode(errors=ANY_NAME))]
                 )
                 end += file.write(_padded(label))
                 for name in codecs:
@@ -86,7 +86,7 @@ class Store:
 
     def _origin(self, index: int) -> str:
         start, size = self._index[index, 1:3].tolist()
-        return self._memory[start : start + size].decode(errors=_ANY_PATH)
+        return self._memory[start : start + size].decode(errors=ANY_NAME)
 
     def batch(self, indices: Sequence[int]) -> Batch:
         return collate([self._row(index) for index in indices], indices, self.codecs)
