@@ -47,7 +47,7 @@ def generate(make, command, monkeypatch, tmp_path):
     """Run the command on a model that changes nothing, so that its outputs are the starting canvases."""
     generator = make("insertion")
     generator.engine.model.heads["insertion"].opening.bias.fill_(-1e3)
-    monkeypatch.setattr("unigen.cli.generate.load_generator", lambda *_, **__: generator)
+    monkeypatch.setattr("unigen.cli.generate.load_shared", lambda *_, **__: generator)
     monkeypatch.setattr("unigen.cli.generate.speaks", lambda _: False)
     monkeypatch.chdir(tmp_path)
 

@@ -1,26 +1,68 @@
 """Writing files so that a crash leaves the old one or the new one, never half."""
 
+import errno
 import os
+import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from safetensors import SafetensorError
+
 from unigen.errors import UserError
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Name the file when the disk is full, which the system's own error does not."""
+    try:
+        yield
+    except (OSError, SafetensorError) as error:
+        for number in NO_ROOM:
+            if getattr(error, "errno", None) == number or f"(os error {number})" in str(error):
+                raise OSError(number, os.strerror(number), str(path)) from None
+        raise
+
+
+def draft_of(path: Path) -> Path:
+    """A hidden name beside it. Process ids would repeat between the machines that share a disk."""
+    return path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+
+
+def drafts_of(path: Path) -> list[Path]:
+    """Those that killed processes have left, and any being written. The name may be a pattern."""
+    return list(path.parent.glob(f".{path.name}.*.partial"))
+
+
+def sync(path: Path) -> None:
+    """Make a file's content, or a folder's list of names, outlast a power cut."""
+    with suppress(PermissionError):  # Windows opens no folder
+        handle = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+        try:
+            os.fsync(handle)
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # some file systems sync no folder
+                raise
+        finally:
+            os.close(handle)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a path to write to; it takes the place of `path` once the block has succeeded."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    draft = draft_of(path)
     try:
-        draft.touch()
-        mode = draft.stat().st_mode  # the user's umask; safetensors would make the file private
-        yield draft
-        draft.chmod(mode)
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())
-        draft.replace(path)
+        with writing(path):
+            draft.touch()
+            mode = draft.stat().st_mode  # the user's umask; safetensors would make the file private
+            yield draft
+            draft.chmod(mode)
+            sync(draft)
+            draft.replace(path)
+            sync(path.parent)
     finally:
         draft.unlink(missing_ok=True)
 

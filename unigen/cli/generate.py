@@ -16,6 +16,7 @@ from unigen.cli.inputs import Document, read_inputs, recording_of, require_input
 from unigen.cli.progress import report, show_trace
 from unigen.cli.speaking import speaks, write_recordings
 from unigen.cli.subtitling import destinations, write_subtitles
+from unigen.cluster import led
 from unigen.config import Options
 from unigen.console import note
 from unigen.controls import require
@@ -23,8 +24,8 @@ from unigen.data.files import is_table
 from unigen.errors import UserError
 from unigen.generator import Generator
 from unigen.hub import locate
-from unigen.loading import load_generator
 from unigen.outputs import Output, Part, whole
+from unigen.spreading import load_shared
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -42,6 +43,10 @@ class GenerateConfig:
 
 
 def generate(arguments: Sequence[str]) -> int:
+    return led(lambda: _generate(arguments))
+
+
+def _generate(arguments: Sequence[str]) -> int:
     config, loading = parse_with_loading(GenerateConfig, arguments)
     if Path(config.terms).suffix and Path(config.terms).is_file():
         raise UserError(
@@ -80,7 +85,7 @@ def _write_samples(config: GenerateConfig, loading: Options) -> int:
         raise UserError("draft= and subtitles need an input=")
     refused = 0
     with destination(config.output, overwrite=config.overwrite) as stream:
-        generator = load_generator(config.checkpoint, loading)
+        generator = load_shared(config.checkpoint, loading)
         for number, output in enumerate(
             generator.stream(generator.draws(terms=split_terms(config.terms))), 1
         ):
@@ -98,7 +103,7 @@ def _one_line(text: str) -> str:
 
 
 def _open(config: GenerateConfig, loading: Options) -> tuple[Generator, Iterable[tuple[str, Any]]]:
-    generator = load_generator(config.checkpoint, loading, has_terms=bool(config.terms))
+    generator = load_shared(config.checkpoint, loading, has_terms=bool(config.terms))
     if generator.timestamps and config.format == "text":
         raise UserError("timestamps=true needs format=jsonl, srt or vtt")
     if generator.sampling and (generator.sampling.samples or 1) > 1 and config.format == "text":
@@ -122,6 +127,7 @@ def _write_lines(
         for origin, item in inputs:
             waiting.append((origin, item))
             yield item
+            stream.flush()  # the next input may be long in coming
 
     typed, refused, held = config.input == "-" and sys.stdin.isatty(), 0, list[Part]()
     hears = generator.task.kinds().get("source") == "audio"

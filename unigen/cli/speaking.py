@@ -18,8 +18,8 @@ from unigen.data.files import is_table, read_records
 from unigen.errors import UserError
 from unigen.generator import Generator
 from unigen.hub import locate
-from unigen.loading import load_generator
 from unigen.outputs import Output, Part
+from unigen.spreading import load_shared
 from unigen.synthesis.files import write_wav
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def speaks(checkpoint: str) -> bool:
 def write_recordings(config: GenerateConfig, loading: Options) -> int:
     """Return how many inputs were refused. Such an input, like a blank one, has an empty line and no file."""
     folder, refused, number = _folder(config), 0, 0
-    generator = load_generator(config.checkpoint, loading)
+    generator = load_shared(config.checkpoint, loading)
     inputs, origins = tee(_read(config.input, generator))
     typed = config.input == "-" and sys.stdin.isatty()
     outputs = generator.stream(generator.requests(item for _, item in inputs), at_once=typed)

@@ -2,9 +2,11 @@
 
 import shlex
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from unigen.cli.arguments import parse, report
+from unigen.cluster import led
 from unigen.config import Options, to_yaml
 from unigen.console import note
 from unigen.errors import UserError
@@ -18,7 +20,15 @@ from unigen.training.plan import plan_run
 TIMED_ALONE = 200  # inputs
 
 
-def train(arguments: Sequence[str], *, needs_teacher: bool = False) -> int:
+def train(arguments: Sequence[str]) -> int:
+    return led(partial(_train, arguments, needs_teacher=False))
+
+
+def distill(arguments: Sequence[str]) -> int:
+    return led(partial(_train, arguments, needs_teacher=True))
+
+
+def _train(arguments: Sequence[str], *, needs_teacher: bool) -> int:
     plan = plan_run(parse(arguments))
     config = plan.config
     if needs_teacher and not config.teacher:
@@ -27,13 +37,16 @@ def train(arguments: Sequence[str], *, needs_teacher: bool = False) -> int:
         print(to_yaml(plan.options), end="")
         return 0
     try:
-        result = run.Run(plan).train()
+        run.Run(plan).train(partial(_conclude, config.threads))
     except run.Paused as pause:
         note(f"Paused. To go on, run: unigen train out={shlex.quote(str(pause.folder))} resume=true")
         return 0 if pause.on_request else 130
+    return 0
 
+
+def _conclude(threads: int | None, result: run.Result) -> None:
     def load(folder: Path) -> Generator:
-        return load_generator(folder, {"threads": config.threads, "device": str(result.device)})
+        return load_generator(folder, {"threads": threads, "device": str(result.device)})
 
     generator = load(result.folder)  # builds the engine, so that the first `generate` is quick
     if teachers := {name: load(path) for name, path in result.teachers.items() if path.exists()}:
@@ -46,11 +59,6 @@ def train(arguments: Sequence[str], *, needs_teacher: bool = False) -> int:
         report(final.scores, "text")
     given = "samples=5" if generator.task.is_sampled else "input=FILE"
     note(f"Use it with: unigen generate checkpoint={shlex.quote(str(result.folder))} {given}")
-    return 0
-
-
-def distill(arguments: Sequence[str]) -> int:
-    return train(arguments, needs_teacher=True)
 
 
 def _compare(generators: dict[str, Generator], result: run.Result) -> list[Options]:

@@ -23,7 +23,9 @@ class TrainConfig:
     join: Share = 0.0
     """The share of rows that get a random other row appended, source and target alike."""
     splits: Count = 1
-    """Compute each update in this many parts, to save memory."""
+    """Compute each update in this many parts, to save memory; rounded up to a multiple of the processes."""
+    parallel: Literal["ddp", "fsdp"] = "ddp"
+    """Under torchrun, each process holds the whole model (`ddp`) or a shard of it (`fsdp`)."""
     rate: Positive = 4e-3
     warmup_steps: Natural = 100
     decay: Share = 0.6
@@ -35,6 +37,8 @@ class TrainConfig:
     """The averaged weights remember about this share of the steps so far."""
     validations: Count = 8
     """How many times to validate and save, evenly over the budget."""
+    save_minutes: NonNegative = 10.0
+    """Between validations, save this often, which bounds what a crash can cost; 0 saves every step."""
     only: tuple[str, ...] = ()
     """The heads to train. Every other weight stays as `init=` has it."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"

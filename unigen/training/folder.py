@@ -8,16 +8,19 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from unigen.checkpoint import CONFIG, Checkpoint
+from unigen.checkpoint import CARD, CONFIG, WEIGHTS, Checkpoint
 from unigen.config import Options, read_yaml, to_yaml
 from unigen.errors import UserError
-from unigen.storage import require_unused, write_text
+from unigen.storage import draft_of, drafts_of, require_unused, write_text
 
 WORK = Path("training")
 PLAN = WORK / "unigen-plan.yaml"
 """The options as first asked for. It marks the folder as a run's before there is a checkpoint."""
 EARLIER = WORK / "earlier-runs.yaml"
 """The command for each recipe to train first, since `resume=true` alone does not repeat its budget."""
+UNFINISHED = WORK / "unfinished"
+"""While this exists, the command that began the run also resumes it."""
+SAFETENSORS_DRAFT = ".tmp??????"  # it writes to such a file, which it then renames to our draft
 
 
 def stored_options(folder: Path) -> Options | None:
@@ -32,23 +35,55 @@ def unused_folder(name: str) -> Path:
     return next(folder for folder in folders if not folder.exists())
 
 
+def is_unfinished(folder: Path, options: Options) -> bool:
+    """Whether the folder holds a run that was begun with just these options, and has not ended."""
+    return (folder / UNFINISHED).exists() and (folder / PLAN).read_text("utf-8") == to_yaml(options)
+
+
+def _begin(folder: Path, options: Options) -> None:
+    """Mark the folder as a run's in one move, so that no crash leaves it neither free nor resumable."""
+    draft = draft_of(folder / WORK)
+    try:
+        write_text(draft / PLAN.name, to_yaml(options))
+        (draft / UNFINISHED.name).touch()
+        draft.rename(folder / WORK)
+    except OSError:
+        if not (folder / PLAN).exists():
+            raise
+        raise UserError(f"another process is training in {folder}") from None
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _sweep(folder: Path) -> None:
+    """Remove what killed runs were writing, or each would cost the room of a checkpoint."""
+    drafts = [draft for name in (WORK / "*", CONFIG, WEIGHTS, CARD) for draft in drafts_of(folder / name)]
+    for draft in (*drafts, *folder.glob(SAFETENSORS_DRAFT), *(folder / WORK).glob(SAFETENSORS_DRAFT)):
+        draft.unlink()
+    for draft in drafts_of(folder / WORK):
+        shutil.rmtree(draft, ignore_errors=True)
+
+
 @contextmanager
 def claimed(folder: Path, options: Options, *, resume: bool) -> Iterator[None]:
     """Hold the folder. A new run that is refused before it has made anything leaves nothing behind."""
     is_new = not (folder / PLAN).exists()
-    if is_new or not resume:
-        require_unused(folder, "" if is_new else ", or add resume=true to go on with its run")
+    if not is_new and not resume:
+        require_unused(folder, ", or add resume=true to go on with its run")
     made = [path for path in (folder, *folder.parents) if not path.exists()]
-    (folder / WORK).mkdir(parents=True, exist_ok=not is_new)
+    if is_new:
+        if not (folder.is_dir() and set(folder.iterdir()) <= set(drafts_of(folder / WORK))):
+            require_unused(folder)
+        _begin(folder, options)
     try:
         lock = FileLock(folder / WORK / "lock").acquire(blocking=False)
     except Timeout:
         raise UserError(f"another process is training in {folder}") from None
     try:
         with lock:
-            if is_new:
-                write_text(folder / PLAN, to_yaml(options))
+            _sweep(folder)
             yield
+            (folder / UNFINISHED).unlink(missing_ok=True)
     except UserError, OSError:
         if is_new and list(folder.iterdir()) == [folder / WORK]:
             shutil.rmtree(folder / WORK)

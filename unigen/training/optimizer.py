@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 from unigen.nn.backbone import Borrowed
+from unigen.training.shards import local, on_whole_matrices
 
 THINNEST = 16  # a matrix with a shorter side is a few vectors, which AdamW suits better
 MOMENTUM = 0.95
@@ -71,17 +72,18 @@ class MuonAdamW(torch.optim.Optimizer):
             if not self.state[weight]:
                 self.state[weight]["momentum"] = torch.zeros_like(weight)
         for (shape, device), weights in by_shape.items():
-            gradients = [grads[weight] for weight in weights]
-            momenta = [self.state[weight]["momentum"] for weight in weights]
+            gradients = [local(grads[weight]) for weight in weights]
+            momenta = [local(self.state[weight]["momentum"]) for weight in weights]
             torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
             dtype = torch.bfloat16 if has_fast_bf16(device) else weights[0].dtype
-            ahead = torch.empty(len(weights), *shape, dtype=dtype, device=device)
+            ahead = torch.empty(len(weights), *momenta[0].shape, dtype=dtype, device=device)
             torch._foreach_copy_(ahead.unbind(), torch._foreach_lerp(gradients, momenta, MOMENTUM))
-            updates = orthogonalise(ahead).to(weights[0].dtype)
-            torch._foreach_mul_(weights, 1 - rate * decay)
+            updates = on_whole_matrices(orthogonalise, ahead, weights[0]).to(weights[0].dtype)
+            own = list(map(local, weights))
+            torch._foreach_mul_(own, 1 - rate * decay)
             # An orthogonal matrix's root mean square is 1 / sqrt(its long side).
             scale = rate * ADAM_STEP_SIZE * max(shape) ** 0.5
-            torch._foreach_add_(weights, updates.unbind(), alpha=-scale)
+            torch._foreach_add_(own, updates.unbind(), alpha=-scale)
 
     def _adamw(self, grads: dict[Tensor, Tensor], rate: float, decay: float) -> None:
         for weight in grads:
@@ -93,10 +95,10 @@ class MuonAdamW(torch.optim.Optimizer):
                 }
         states = [self.state[weight] for weight in grads]
         adamw(
-            list(grads),
-            list(grads.values()),
-            [state["mean"] for state in states],
-            [state["square"] for state in states],
+            list(map(local, grads)),
+            list(map(local, grads.values())),
+            [local(state["mean"]) for state in states],
+            [local(state["square"]) for state in states],
             [],
             [state["step"] for state in states],
             fused=True,

@@ -16,7 +16,7 @@ from unigen.loading import create_decoder
 from unigen.model import Model, codecs_for, misfit
 from unigen.task import Task
 from unigen.training.config import BUDGET, RECIPE, RunConfig
-from unigen.training.folder import stored_options
+from unigen.training.folder import is_unfinished, stored_options
 from unigen.training.losses import with_losses
 from unigen.training.options import own_options, preset, resolve, stack, usual_encoder, with_recipe
 from unigen.training.suitability import check_options, check_teachers
@@ -31,6 +31,8 @@ MAY_CHANGE = (
     "train.max_",
     "train.validations",
     "train.splits",
+    "train.parallel",
+    "train.save_minutes",
     "data.root",
     "data.train",
     "data.valid",
@@ -69,6 +71,8 @@ def plan_run(command: Options) -> Plan:
     else:
         inherited = Checkpoint(locate(start)).options if start else {}
     plan = _checked(resolve(user, inherited), own)
+    if config.out and not config.dry_run and is_unfinished(Path(config.out), plan.options):  # a requeued job
+        return plan_run(command | {"resume": True})
     check_teachers(plan.config, plan.task)
     for earlier in plan.earlier.values():
         plan_run(earlier)

@@ -1,32 +1,33 @@
 """One training run from its plan to a checkpoint, after any run that it builds on."""
 
-import os
 import shutil
-from collections.abc import Mapping, Sequence
+import signal
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
-from unigen.checkpoint import ASSETS, CONFIG, Checkpoint
+from unigen.checkpoint import ASSETS, CODECS, CONFIG, Checkpoint
+from unigen.cluster import current
 from unigen.codecs.base import Codec
 from unigen.config import Options, merge, read_yaml, to_yaml
 from unigen.console import note
 from unigen.data.store import Store
-from unigen.engines.eager import find_device
-from unigen.engines.processor import usable_cores
 from unigen.errors import UserError
 from unigen.evaluation import Row, examples_of
 from unigen.generator import Generator
 from unigen.hub import locate
-from unigen.loading import create_decoder, load_generator
+from unigen.loading import create_decoder
 from unigen.model import Model, codecs_for
 from unigen.nn.backbone import Backbone
 from unigen.nn.weights import borrow_weights
-from unigen.storage import write_text
+from unigen.spreading import load_shared
+from unigen.storage import sync, write_text
 from unigen.training import complexity
 from unigen.training.config import RECIPE
 from unigen.training.folder import EARLIER, PLAN, WORK, claimed, unused_folder
+from unigen.training.following import Assignment, fitted_flags, own_device, take_cores
 from unigen.training.options import relearns_vocabulary
 from unigen.training.plan import Plan, plan_run
 from unigen.training.preparation import (
@@ -38,13 +39,12 @@ from unigen.training.preparation import (
     ready_codecs,
 )
 from unigen.training.references import as_rows, as_streams
-from unigen.training.state import STATE
+from unigen.training.state import STATE, saved_step
+from unigen.training.stopping import on_signals
 from unigen.training.suitability import check_pairs
 from unigen.training.teaching import Teaching
-from unigen.training.trainer import Trainer
+from unigen.training.trainer import Lead
 from unigen.training.validation import Validator
-
-KERNEL_CACHE = "16384"  # CPU kernels are compiled for each shape, and the default keeps too few
 
 
 class Paused(Exception):
@@ -72,7 +72,8 @@ class Run:
         self.plan = plan
         self.config = config = plan.config
         automatic = "cuda" if torch.cuda.is_available() else "cpu"
-        self.device = find_device(automatic if config.device == "auto" else config.device)
+        self.device_name = automatic if config.device == "auto" else config.device
+        self.device = own_device(self.device_name)
         name = config.recipe or f"{config.task['name']}-{plan.model.name}"
         self.folder = Path(config.out) if config.out else unused_folder(name)
         self.helpers = {
@@ -82,8 +83,12 @@ class Run:
         self.teachers = {role: path for role, path in self.helpers.items() if role.startswith("teacher")}
         self.start = self.helpers.get("init") or self.helpers.get("teacher")
 
-    def train(self) -> Result:
-        with claimed(self.folder, self.plan.options, resume=self.config.resume):
+    def train(self, conclude: Callable[[Result], None] | None = None) -> Result:
+        """The run counts as unfinished until `conclude` has returned."""
+        with (
+            claimed(self.folder, self.plan.options, resume=self.config.resume),
+            on_signals(signal.default_int_handler),  # SIGTERM is as Ctrl-C
+        ):
             try:
                 rows, valid = read_rows(
                     self.plan.splits, self.plan.task, "labelling" if self.teachers else "training"
@@ -91,14 +96,34 @@ class Run:
                 teaching = Teaching(self.config, self.plan.task, self.folder, self._load_teacher)
                 if self.plan.earlier and not (self.folder / CONFIG).exists():
                     self._train_earlier_runs()
-                trainer = self._prepare(rows, valid, teaching)
-                if not trainer.run():
-                    raise Paused(self.folder, on_request=trainer.reached_stop)
+                self._train_everywhere(*self._prepare(rows, valid, teaching))
+                result = Result(self.folder, valid, self.teachers, self.device)
+                if conclude:
+                    conclude(result)
             except Paused as pause:
                 raise Paused(self.folder, on_request=pause.on_request) from None
             except KeyboardInterrupt:
                 raise Paused(self.folder, on_request=False) from None
-        return Result(self.folder, valid, self.teachers, self.device)
+        return result
+
+    def _train_everywhere(self, checkpoint: Checkpoint, model: Model, lead: Lead) -> None:
+        cluster = current()
+        assignment = Assignment(
+            config=self.config,
+            folder=self.folder.absolute(),
+            device=self.device_name,
+            resumes=(self.folder / STATE).exists(),
+            flags=fitted_flags(model),
+        )
+
+        def own() -> Paused | None:
+            trainer = assignment.trainer(checkpoint, model, lead)
+            return None if trainer.run() else Paused(self.folder, on_request=trainer.reached_stop)
+
+        if cluster.size > 1:
+            note(f"{cluster.size} processes share each batch ({self.config.train.parallel}).")
+        if pause := cluster.run([own, *[assignment.follow] * (cluster.size - 1)])[0]:
+            raise pause
 
     def _train_earlier_runs(self) -> None:
         if not (self.folder / EARLIER).exists():
@@ -110,11 +135,11 @@ class Run:
                 command = {key: command[key] for key in ("device", "threads") if key in command}
             train(command | {"out": str(self.folder / role), "resume": True})
 
-    def _prepare(self, rows: Sequence[Row], valid: list[Row], teaching: Teaching) -> Trainer:
+    def _prepare(
+        self, rows: Sequence[Row], valid: list[Row], teaching: Teaching
+    ) -> tuple[Checkpoint, Model, Lead]:
         plan, config, folder = self.plan, self.config, self.folder
-        torch.set_num_threads(config.threads or usable_cores())
-        for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-            os.environ.setdefault(name, KERNEL_CACHE)
+        take_cores(config.threads)
 
         begun = (folder / CONFIG).exists()
         origin = folder if begun else self.start
@@ -149,16 +174,20 @@ class Run:
             plan.task.fit(examples, folder / ASSETS)
         checkpoint = Checkpoint(folder) if begun else Checkpoint.create(folder, options, codecs)
         validate = Validator(plan.task, create_decoder(config.decoder, plan.model.heads, codecs), valid)
-        trainer = Trainer(
-            config.train, checkpoint, model, store, validate, seed=config.seed, device=self.device
-        )
+        for path in () if begun else (*(folder / CODECS).rglob("*"), *(folder / ASSETS).rglob("*")):
+            sync(path)
+        if (folder / STATE).exists():
+            step = saved_step(folder / STATE, store.fingerprint)
+            if config.train.stop_after and config.train.stop_after <= step:
+                raise UserError(f"train.stop_after must be past step {step}, where the run stands")
+            note(f"Resuming from step {step}.")
         checkpoint.update(options)  # only now is a resumed run known to have the same data
-        return trainer
+        return checkpoint, model, Lead(store, validate)
 
     def _load_teacher(self, folder: Path) -> Generator:
         config = self.config
-        options = {"decoder": config.teacher_decoder, "threads": config.threads, "device": str(self.device)}
-        return load_generator(folder, options)
+        options = {"decoder": config.teacher_decoder, "threads": config.threads, "device": self.device_name}
+        return load_shared(folder, options)
 
     def _taught(self, rows: Sequence[Row], teaching: Teaching) -> Sequence[Row]:
         """The rows to train on: the real or the distilled ones, then those that teachers add."""

@@ -1,87 +1,73 @@
-"""The training loop."""
+"""The training loop, which every process runs in step. Only the first has data, validates and writes."""
 
-import copy
 import math
-import signal
-import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from itertools import islice
+from collections.abc import Sequence
+from contextlib import ExitStack
+from itertools import islice, repeat
+from typing import NamedTuple
 
 import torch
-from accelerate import Accelerator
-from torch.utils.tensorboard import SummaryWriter
 
-from unigen.checkpoint import Checkpoint, Findings
-from unigen.console import note, progress_bar, show
+from unigen.checkpoint import Checkpoint
+from unigen.cluster import current
+from unigen.console import note
 from unigen.data.store import Store
 from unigen.errors import UserError
 from unigen.model import Model
 from unigen.nn.weights import weights_of
 from unigen.training.config import TrainConfig
 from unigen.training.gradient import accumulate
+from unigen.training.journal import Journal, journal
 from unigen.training.optimizer import build_optimizer, has_fast_bf16
+from unigen.training.parallel import lay_out
+from unigen.training.shards import local, whole
 from unigen.training.state import STATE, State
+from unigen.training.stopping import Interrupted, Stop, on_signals
 from unigen.training.validation import Validator
 
-LOG_EVERY = 20  # steps
 SAMPLES = "samples"
 
 
-@contextmanager
-def _stop_request() -> Iterator[threading.Event]:
-    """Turn the first Ctrl-C or SIGTERM into a flag, so that the step can end and be saved."""
-    requested = threading.Event()
-    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+class Lead(NamedTuple):
+    """What only the first process has."""
 
-    def handle(*_: object) -> None:
-        if requested.is_set():
-            raise KeyboardInterrupt
-        requested.set()
-
-    previous = {number: signal.signal(number, handle) for number in signals}
-    try:
-        yield requested
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+    store: Store
+    validate: Validator
 
 
 class Trainer:
+    journal: Journal  # in the first process, while it runs
+
     def __init__(
         self,
         config: TrainConfig,
         checkpoint: Checkpoint,
         model: Model,
-        store: Store,
-        validate: Validator,
+        lead: Lead | None,
         *,
         seed: int,
         device: torch.device,
+        resumes: bool,
     ) -> None:
         self.config = config
         self.checkpoint = checkpoint
-        self.store = store
-        self.validate = validate
+        self.lead = lead
         self.seed = seed
-        self.accelerator = Accelerator(device_placement=False)
-        if self.accelerator.num_processes > 1:
-            raise UserError("training runs in one process; start it without torchrun")
+        self.cluster, self.stop = current(), Stop()
         self.bf16 = config.precision == "bf16" or (config.precision == "auto" and has_fast_bf16(device))
-        model = self.accelerator.prepare(model.to(device).train())
+        self.layout = lay_out(model.train(), self.cluster, config.parallel)
+        optimizer = build_optimizer(model, rate=config.rate, weight_decay=config.weight_decay)
         self.state = State(
             model=model,
-            average=copy.deepcopy(model).eval().requires_grad_(False),
-            optimizer=build_optimizer(model, rate=config.rate, weight_decay=config.weight_decay),
-            fingerprint=store.fingerprint,
+            average=self.layout.start(device, optimizer).requires_grad_(False),
+            optimizer=optimizer,
+            cluster=self.cluster,
+            fingerprint=lead.store.fingerprint if lead else "",
         )
-        if (checkpoint.folder / STATE).exists():
+        if resumes:
             self.state.load(checkpoint.folder / STATE)
-            if self.reached_stop:
-                raise UserError(f"train.stop_after must be past step {self.state.step}, where the run stands")
-            note(f"Resuming from step {self.state.step}.")
 
     @property
     def progress(self) -> float:
@@ -93,109 +79,118 @@ class Trainer:
 
     def run(self) -> bool:
         """Train until the budget is spent (True) or a stop is asked for (False)."""
-        state, config = self.state, self.config
-        batches = islice(self.store.epochs(config.batch_tokens, self.seed, config.join), state.step, None)
-        log = SummaryWriter(self.checkpoint.folder / "tensorboard", purge_step=state.step + 1)
-        began, figures = time.monotonic() - state.seconds, Counter[str]()
-        with log, progress_bar() as bar, _stop_request() as stop:
-            shown = bar.add_task("Training", total=1.0)
-            while self.progress < 1:
-                validations_due = int(self.progress * config.validations)
-                figures.update(self._step(next(batches)))
-                state.seconds = time.monotonic() - began
-                if figures["steps"] == LOG_EVERY:
-                    loss = self._log(log, figures)
-                    bar.update(
-                        shown, completed=self.progress, description=f"step {state.step}, loss {loss:.3f}"
-                    )
-                    figures.clear()
-                if int(self.progress * config.validations) > validations_due:
-                    self._keep_best(log)
-                    self._save()
-                if self.progress < 1 and (stop.is_set() or self.reached_stop):
+        state, config, lead = self.state, self.config, self.lead
+        epochs = lead.store.epochs(config.batch_tokens, self.seed, config.join) if lead else repeat(())
+        batches = islice(epochs, state.step, None)
+        with on_signals(self.stop), ExitStack() as stack:
+            if lead:
+                self.journal = stack.enter_context(journal(self.checkpoint.folder, state.step))
+            self._began, self._saved = time.monotonic() - state.seconds, state.seconds
+            while self.progress < 1 or state.validation_due:
+                stopping = not state.validation_due and self._advance(next(batches))
+                if state.validation_due and not stopping:
+                    stopping = self._validate()
+                if stopping or (self.reached_stop and self.progress < 1):
                     self._pause()
                     return False
+                if state.seconds - self._saved >= 60 * config.save_minutes:
+                    self._save()
             self._publish_best()  # a resumed run may have been stopped between its two files
-        return True
+        return not self.stop.asked  # or a recipe would go on to its next run
+
+    def _advance(self, indices: Sequence[int]) -> bool:
+        """Take a step, and return whether any process was asked to stop. All follow the first's clock."""
+        state, validations = self.state, int(self.progress * self.config.validations)
+        figures = self._step(indices)
+        own = figures, time.monotonic() - self._began, self.stop.asked
+        terms, clocks, stops = zip(*self.cluster.exchange(own), strict=True)
+        state.seconds = clocks[0]
+        state.validation_due = int(self.progress * self.config.validations) > validations
+        if self.lead:
+            for other in terms[1:]:
+                figures.update(other)
+            self.journal.step(state.step, self.progress, figures)
+        return any(stops)
 
     def _step(self, indices: Sequence[int]) -> Counter[str]:
-        state, config = self.state, self.config
-        # Dropout follows the step, so that a resumed run needs no generator state.
-        torch.default_generator.manual_seed(hash((self.seed, state.step)))
-        if next(state.model.parameters()).is_cuda:
-            torch.cuda.manual_seed_all(hash((self.seed, state.step)))
-        parts = [
-            self.store.batch(indices[n :: config.splits]) for n in range(min(config.splits, len(indices)))
-        ]
+        state, config, processes = self.state, self.config, self.cluster.size
+        count = math.ceil(config.splits / processes) * processes
+        shares = [indices[n::count] for n in range(min(count, len(indices)))]
         figures = accumulate(
             state.model,
-            parts,
+            list(map(self.lead.store.batch, shares)) if self.lead else (),
             seed=self.seed,
             step=state.step,
             progress=self.progress,
             bf16=self.bf16,
-            backward=self.accelerator.backward,
+            layout=self.layout,
         )
         weights: list[torch.Tensor] = list(state.model.parameters())
-        norm = float(torch.nn.utils.clip_grad_norm_(weights, config.clip, foreach=True))
+        norm = float(whole(torch.nn.utils.clip_grad_norm_(weights, config.clip, foreach=True)))
         if not math.isfinite(norm):
-            raise UserError(f"training diverged at step {state.step}; start again with a lower train.rate")
+            self.cluster.fail(f"training diverged at step {state.step}; start again with a lower train.rate")
         rate = config.rate_at(state.step, self.progress)
         for group in state.optimizer.param_groups:
             group["lr"] = rate
         state.optimizer.step()
         state.optimizer.zero_grad()
         with torch.no_grad():
-            torch._foreach_lerp_(
-                list(state.average.parameters()), weights, 1 / (1 + config.averaging * state.step)
-            )
+            averages, share = map(local, state.average.parameters()), 1 / (1 + config.averaging * state.step)
+            torch._foreach_lerp_(list(averages), list(map(local, weights)), share)
         state.step += 1
-        figures.update({"gradient_norm": norm, "rate": rate, "steps": 1})
+        if self.lead:
+            figures.update({"gradient_norm": norm, "rate": rate})
         return figures
 
-    def _log(self, log: SummaryWriter, figures: Counter[str]) -> float:
-        means = {name: total / figures["steps"] for name, total in figures.items() if name != "steps"}
-        for name, mean in means.items():
-            log.add_scalar(f"train/{name}", mean, self.state.step)
-        return sum(mean for name, mean in means.items() if name.startswith("loss/"))
-
-    def _keep_best(self, log: SummaryWriter) -> None:
-        """Validate the averaged weights, and at the end the plain ones too."""
+    def _validate(self) -> bool:
+        """Try the averaged weights, and at the end the plain ones too. Return True if a stop came first."""
         state = self.state
         for model in [state.model, state.average] if self.progress == 1 else [state.average]:
-            averaged = model is state.average
-            findings, result = self.validate(model, state.step, averaged=averaged)
-            label = "averaged" if averaged else "plain"
-            numbers = {name: value for name, value in findings.scores.items() if not isinstance(value, str)}
-            for name, value in numbers.items():
-                log.add_scalar(f"valid/{label}/{name}", value, state.step)
-            log.add_text(f"valid/{label}/samples", f"```\n{result.samples(8)}\n```", state.step)
-            self.validate.save_samples(
-                model, result, self.checkpoint.folder / SAMPLES / f"{state.step}-{label}"
-            )
-            if best := self.validate.at_least_as_good(findings, state.best):
-                state.best = findings
-                state.best_weights = {
-                    name: weight.cpu().clone() for name, weight in weights_of(model).items()
-                }
-            scores = ", ".join(f"{name} {show(value)}" for name, value in numbers.items())
-            when = f"step {state.step} ({state.seconds / 60:.1f} min, {label})"
-            note(f"{when}: {scores}{' (best)' if best else ''}\n{result.samples(2)}")
+            with self.layout.usable(model) as usable:
+                cut = self.lead and not self._keep_if_best(self.lead, usable, averaged=model is state.average)
+            if any(self.cluster.exchange(cut)):
+                return True
+        state.validation_due = False
+        self._save()
+        self._publish_best()
+        return False
+
+    def _keep_if_best(self, lead: Lead, model: Model, *, averaged: bool) -> bool:
+        """False if it was interrupted."""
+        state = self.state
+        try:
+            with self.stop.at_once():
+                findings, result = lead.validate(model, state.step, averaged=averaged)
+        except Interrupted:
+            return False
+        stem = self.checkpoint.folder / SAMPLES / f"{state.step}-{'averaged' if averaged else 'plain'}"
+        lead.validate.save_samples(model, result, stem)
+        if best := lead.validate.at_least_as_good(findings, state.best):
+            state.best = findings
+            state.best_weights = {name: weight.cpu().clone() for name, weight in weights_of(model).items()}
+        self.journal.validation(findings, result, state.seconds, best=best)
+        return True
 
     def _save(self) -> None:
         self.state.save(self.checkpoint.folder / STATE)
-        self._publish_best()
+        self._saved = self.state.seconds
 
     def _publish_best(self) -> None:
+        if not self.lead:
+            return
         if self.state.best is None:
             raise UserError("the budget is already spent, before any validation; raise it")
         self.checkpoint.publish(self.state.best_weights, self.state.best)
 
     def _pause(self) -> None:
-        """Leave the best usable checkpoint, without changing what the resumed run will do."""
+        """Save, then leave the best usable checkpoint without changing what the resumed run will do."""
         state = self.state
-        note(f"Saving at step {state.step}.")
-        state.save(self.checkpoint.folder / STATE)
-        findings: Findings = self.validate(state.average, state.step, averaged=True)[0]
-        if self.validate.at_least_as_good(findings, state.best):
-            self.checkpoint.publish(weights_of(state.average), findings)
+        self._save()
+        with self.layout.usable(state.average) as average:
+            if self.lead:
+                note(f"Saved at step {state.step}.")
+                findings = self.lead.validate(average, state.step, averaged=True)[0]
+                if self.lead.validate.at_least_as_good(findings, state.best):
+                    self.checkpoint.publish(weights_of(average), findings)
+                else:
+                    self._publish_best()
