@@ -50,12 +50,43 @@ def test_joined_ogg_files_and_a_wav_with_no_length_are_read_to_the_end():
     assert len(AUDIO.encode(wav[:4] + bytes(4) + wav[8:40] + bytes(4) + wav[44:])) == len(TONE)
 
 
-def test_a_damaged_mp3_is_reported(capsys):
-    whole = mp3(np.tile(TONE, 3))
-    AUDIO.encode(whole)
+def saved(form, subtype=None):
+    soundfile.write(file := io.BytesIO(), TONE, RATE, subtype, format=form)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    "form", [("WAV",), ("RF64",), ("AIFF",), ("FLAC",), ("MP3",), ("OGG", "OPUS")], ids=str
+)
+def test_a_truncated_file_is_refused_on_opening(form, capsys):
+    whole = saved(*form)
+    assert len(AUDIO.encode(whole)) == len(TONE)
+    for size in (len(whole) // 2, len(whole) - 50):
+        with pytest.raises(UserError, match="cut short"):
+            next(windows(whole[:size], 0.1, 0))
     assert not capsys.readouterr().err
-    AUDIO.encode(whole[: len(whole) // 2])
-    assert "may be damaged" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("form", [("FLAC",), ("MP3",), ("OGG", "OPUS")], ids=str)
+def test_a_file_with_a_spoilt_middle_is_refused(form):
+    content = bytearray(saved(*form))
+    middle = len(content) // 2
+    content[middle : middle + 900] = np.random.default_rng(0).bytes(900)
+    with pytest.raises(UserError, match="cannot read the recording"):
+        AUDIO.encode(bytes(content))
+
+
+def test_what_writers_leave_around_whole_sound_is_no_damage(capsys):
+    wav, tag = saved("WAV"), b"TAG" + bytes(125)
+    piped = wav[:4] + b"\xff" * 4 + wav[8:40] + b"\xff" * 4 + wav[44:]
+    for content in (piped, mp3(TONE) + tag, mp3(TONE) + bytes(300), saved("OGG", "OPUS") + tag):
+        assert len(AUDIO.encode(content)) == len(TONE)
+    assert not capsys.readouterr().err
+
+
+def test_an_ogg_file_that_ends_between_pages_is_reported(capsys):
+    assert len(AUDIO.encode(saved("OGG", "OPUS").rpartition(b"OggS")[0])) < len(TONE)
+    assert "may be cut short" in capsys.readouterr().err
 
 
 def test_a_videos_sound_keeps_its_time(tmp_path):

@@ -12,11 +12,14 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
+from unigen.codecs.damage import Damaged, stated_mp3_frames
 from unigen.console import note
 
 # No playlists, and no protocol: a recording must not make FFmpeg open another file or an address.
 LIMITS = {"format_whitelist": "mp3,aac,mov,matroska,flac,wav,ogg", "protocol_whitelist": "none"}
-MOST_LOST = 2  # seconds that may fail to decode, before the file counts as damaged
+MOST_LOST, MOST_LOST_SHARE = 2, 0.01  # seconds, and of the whole: up to both, a loss is only reported
+PADDING = 4096  # zero bytes that a writer may add
+TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICSBEGIN")
 LEAST_GAP, MOST_GAP = 0.1, 3600  # seconds without sound that a file's own clock shows
 
 
@@ -34,49 +37,88 @@ def _origin(stream: Any) -> float:
     return float(stream.container.start_time or 0) / av.time_base
 
 
-def _seconds(stream: Any, name: object) -> float:
-    """The length of what is there, which a header may misstate."""
-    packets = [(packet.pts, packet.duration or 0) for packet in stream.container.demux(stream) if packet.size]
-    ends = (float((start + ticks) * stream.time_base) - _origin(stream) for start, ticks in packets if start)
-    seconds = max([float(sum(ticks for _, ticks in packets) * stream.time_base), *ends])
-    if (stated := float((stream.duration or 0) * stream.time_base)) > seconds + MOST_LOST:
-        note(f"{name} holds {seconds:.0f} s of sound, but should have about {stated:.0f}; it may be damaged")
+def _weigh(lost: float, seconds: float, name: object) -> None:
+    if lost > min(MOST_LOST, MOST_LOST_SHARE * seconds):
+        raise Damaged(f"{lost:.3g} s of its sound is missing")
+    if lost > 0:
+        note(f"{name} is slightly damaged: {lost:.2g} s of its sound is missing")
+
+
+def _seconds(stream: Any, mp3_frames: int, name: object) -> float:
+    """The length of what is there, which must not be less than a header states."""
+    container, kind = stream.container, stream.container.format.name
+    count, ticks, end, is_cut = 0, 0, 0, False
+    sizes: dict[bytes, int] = {}
+    for packet in container.demux(stream):
+        if packet.size:
+            count, ticks = count + 1, ticks + (packet.duration or 0)
+            end = max(end, (packet.pts or 0) + (packet.duration or 0))
+            if kind == "mp3":  # a frame's first bytes settle its size
+                header = bytes(memoryview(packet)[:3])
+                sizes[header] = min(packet.size, usual := sizes.get(header, packet.size))
+                is_cut = header[0] == 0xFF and packet.size < usual
+    if is_cut:
+        raise Damaged("its last frame is incomplete")
+    seconds = max(float(ticks * stream.time_base), float(end * stream.time_base) - _origin(stream))
+    if kind == "mp3":  # FFmpeg's own figure may be a guess from the bit rate
+        _weigh((mp3_frames - 1 - count) * seconds / max(count, 1), seconds, name)
+    elif kind != "aac":
+        alone = (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0
+        stated = float((stream.duration or 0) * stream.time_base) or alone - _origin(stream)
+        _weigh(stated - seconds if stated - seconds > LEAST_GAP else 0, seconds, name)
     return seconds
 
 
-def _blocks(stream: Any) -> Iterator[NDArray[np.float32]]:
-    """(time, channels) as the stream begins, though a joined file may change."""
-    form, resampler, lost = None, av.AudioResampler(), 0
-    origin, reached = _origin(stream), 0.0
-    target = {"format": "fltp", "layout": stream.cctx.layout, "rate": stream.cctx.rate}
+def _decoded(stream: Any, seconds: float, name: object) -> Iterator[Any]:
+    """The frames of sound. What does not decode is weighed, but for what lies before them and in tags."""
+    lost, good_seconds, good_bytes, in_tag = 0.0, 0.0, 0, False
     for packet in stream.container.demux(stream):
         try:
             frames = packet.decode()
-        except av.InvalidDataError:  # such as the tag between two joined files, which holds no sound
-            if (lost := lost + (packet.duration or 0) * stream.time_base) > MOST_LOST:
-                raise
+        except av.InvalidDataError:
+            content = bytes(packet).lstrip(b"\0")
+            in_tag = in_tag or content.startswith(TAGS)  # as between two joined files
+            if good_bytes and not in_tag and (content or packet.size > PADDING):
+                lost += packet.size * good_seconds / good_bytes
+            if lost > MOST_LOST:
+                break
             continue
-        for frame in frames:
-            if form != (form := (frame.format.name, frame.layout.name, frame.rate)):
-                resampler = av.AudioResampler(**target)
-            if (gap := (frame.time or 0) - origin - reached) > LEAST_GAP:  # silence keeps later words in time
-                if gap > MOST_GAP:
-                    raise ValueError(f"its sound has a gap of {gap:.0f} s")
-                silence = np.zeros((round(LEAST_GAP * stream.cctx.rate), stream.cctx.channels), np.float32)
-                yield from repeat(silence, round(gap / LEAST_GAP))
-                reached += gap
-            reached += frame.samples / frame.rate
-            yield from (own.to_ndarray().T for own in resampler.resample(frame))  # type: ignore[misc]
+        good_seconds += sum(frame.samples / frame.rate for frame in frames)
+        good_bytes, in_tag = good_bytes + packet.size, False
+        yield from frames
+    if not good_seconds:
+        raise Damaged("none of its sound decodes")
+    _weigh(lost, seconds, name)
+
+
+def _blocks(stream: Any, frames: Iterator[Any]) -> Iterator[NDArray[np.float32]]:
+    """(time, channels) as the stream begins, though a joined file may change."""
+    form, resampler = None, av.AudioResampler()
+    origin, reached = _origin(stream), 0.0
+    target = {"format": "fltp", "layout": stream.cctx.layout, "rate": stream.cctx.rate}
+    for frame in frames:
+        if form != (form := (frame.format.name, frame.layout.name, frame.rate)):
+            resampler = av.AudioResampler(**target)
+        if (gap := (frame.time or 0) - origin - reached) > LEAST_GAP:  # silence keeps later words in time
+            if gap > MOST_GAP:
+                raise ValueError(f"its sound has a gap of {gap:.0f} s")
+            silence = np.zeros((round(LEAST_GAP * stream.cctx.rate), stream.cctx.channels), np.float32)
+            yield from repeat(silence, round(gap / LEAST_GAP))
+            reached += gap
+        reached += frame.samples / frame.rate
+        yield from (own.to_ndarray().T for own in resampler.resample(frame))  # type: ignore[misc]
 
 
 @contextmanager
 def decoding(file: BinaryIO, name: object) -> Iterator[tuple[int, int, Callable[[int], NDArray[np.float32]]]]:
     """The rate, about how many frames there are, and a function that reads the next of them."""
+    mp3_frames = stated_mp3_frames(file)
     try:
         with _sound(file) as stream:
-            frames = round(_seconds(stream, name) * stream.cctx.rate)
+            seconds = _seconds(stream, mp3_frames, name)
         with _sound(file) as stream:
-            blocks, held = _blocks(stream), np.zeros((0, stream.cctx.channels), np.float32)
+            blocks = _blocks(stream, _decoded(stream, seconds, name))
+            held = np.zeros((0, stream.cctx.channels), np.float32)
 
             def read(count: int) -> NDArray[np.float32]:
                 nonlocal held
@@ -87,6 +129,6 @@ def decoding(file: BinaryIO, name: object) -> Iterator[tuple[int, int, Callable[
                 taken, held = np.split(np.concatenate(parts), [count])
                 return np.asarray(taken)
 
-            yield stream.cctx.rate, frames, read
+            yield stream.cctx.rate, round(seconds * stream.cctx.rate), read
     except av.FFmpegError as error:
         raise ValueError("it is damaged, or not WAV, FLAC, MP3, Ogg, Opus, AAC, MP4 or WebM") from error

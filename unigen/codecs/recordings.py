@@ -11,6 +11,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from unigen.codecs.damage import check_container, check_last_frame
 from unigen.errors import UserError
 
 PLAIN = (b"RIF", b"RF64", b"riff", b"fLaC", b"OggS", b"FORM", b"NIST", b"caff", b".snd")
@@ -104,12 +105,17 @@ def opened(value: Any) -> Iterator[Reader]:
     name = "the recording" if isinstance(value, bytes) else value
     try:
         with io.BytesIO(value) if isinstance(value, bytes) else Path(value).open("rb", buffering=0) as source:
+            is_whole = not clip or clip.end is None  # a corpus may have a thousand clips of one file
+            if is_whole:
+                check_container(source, name)
             if _is_plain(source) or clip:  # only libsndfile seeks to the sample
                 # Given a descriptor, it reads without calling back into Python.
                 handle = source if isinstance(value, bytes) else source.fileno()
                 with soundfile.SoundFile(handle, closefd=False) as file:
                     # A recorder that crashed or wrote to a pipe left no length in the header.
                     if 0 < file.frames < UNKNOWN or clip or source.seek(0, io.SEEK_END) <= HEADER:
+                        if is_whole and file.format == "FLAC" and 0 < file.frames < UNKNOWN:
+                            check_last_frame(file)
                         yield _from_file(file, clip or Clip(Path()), name)
                         return
             from unigen.codecs.compressed import decoding

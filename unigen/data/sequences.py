@@ -8,7 +8,6 @@ from abc import abstractmethod
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import batched, chain
-from operator import eq
 from typing import Any, overload
 
 from unigen.errors import UserError
@@ -24,7 +23,7 @@ class Lazy[Item](Sequence[Item]):
     def item(self, place: int) -> Item: ...
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Lazy | list) and len(self) == len(other) and all(map(eq, self, other))
+        return isinstance(other, Lazy | list) and list(self) == list(other)
 
     @overload
     def __getitem__(self, index: int) -> Item: ...
