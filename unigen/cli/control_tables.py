@@ -10,32 +10,60 @@ from typing import Any
 from unigen.config import Options, as_list
 from unigen.data.cells import split_line
 from unigen.data.delimited import HEADER_SEARCH_LINES
-from unigen.data.files import read_records, suffix_of
+from unigen.data.files import read_records, read_table, suffix_of
 from unigen.data.headers import Wanted
-from unigen.data.lines import read_text, scan_lines
+from unigen.data.json_rows import array_values, is_array
+from unigen.data.lines import scan_lines
 from unigen.data.records import Columns, Record
 from unigen.errors import UserError
 
 type Rows = Iterable[tuple[Record, Options]]
 
 TERM_SEPARATOR = "|"
+_JSON = (".json", ".jsonl", ".ndjson")
 
 
-def read_controls(name: str, source: Columns, optional: Columns, *, always: bool = False) -> Rows | None:
-    """Each row's record and controls; None unless the table names a source column, and an optional one.
+def read_controls(
+    name: str, source: Columns, optional: Columns, *, always: bool = False, column: str | None = None
+) -> Rows | None:
+    """Each row's record and controls; None unless the table names a source column, or the user its `column`.
 
-    With `always`, the source column is enough.
+    With `always`, a table of one column needs no header.
     """
-    rows = _read(name, source, optional)
-    return _sources_alone(name, source) if always and rows is None else rows
+    if column:
+        return _chosen(name, source, optional, column)
+    if (rows := _read(name, source, optional)) is not None:
+        return rows
+    if always:
+        return _sources_alone(name, source)
+    if Path(name).is_file() and _names_source(name, source):
+        return ((record, {}) for record in read_records([name], source))
+    return None
+
+
+def _chosen(name: str, source: Columns, optional: Columns, column: str) -> Rows:
+    if suffix_of(name) in _JSON:
+        records = read_table(name, Wanted(source, [column], option="column"))
+        return zip(records, _json_controls(name, optional), strict=True)
+    records = read_table(name, Wanted(source, [column], optional, option="column"))
+    return ((record, _controls(record.fields, optional)) for record in records)
+
+
+def _names_source(name: str, source: Columns) -> bool:
+    if suffix_of(name) in _JSON:
+        return isinstance(first := next(_json_rows(name), None), dict) and bool(
+            Wanted(source).named(list(first))
+        )
+    if suffix_of(name) not in (".csv", ".tsv"):
+        return True  # it cannot be lines of text
+    lines = islice(_lines(name), HEADER_SEARCH_LINES)
+    return any(Wanted(source).named(split_line(line, mark)) for line in lines for mark in "\t,;")
 
 
 def _sources_alone(name: str, source: Columns) -> Rows | None:
-    if suffix_of(name) == ".tsv":  # without a header, its lines are the inputs
-        lines = islice(_lines(name), HEADER_SEARCH_LINES) if Path(name).is_file() else ()
-        if not any(Wanted(source).named(split_line(line, mark)) for line in lines for mark in "\t,;"):
-            return None
-    return [(record, {}) for record in read_records([name], source)]
+    if suffix_of(name) == ".tsv" and not (Path(name).is_file() and _names_source(name, source)):
+        return None  # its lines are the inputs
+    return ((record, {}) for record in read_records([name], source))
 
 
 def _read(name: str, source: Columns, optional: Columns) -> Rows | None:
@@ -44,7 +72,7 @@ def _read(name: str, source: Columns, optional: Columns) -> Rows | None:
     match suffix_of(name):
         case ".csv" | ".tsv":
             return _delimited(name, source, optional)
-        case ".json" | ".jsonl" | ".ndjson":
+        case suffix if suffix in _JSON:
             return _json(name, source, optional)
         case ".parquet":
             return _parquet(name, source, optional)
@@ -70,22 +98,21 @@ def _delimited(name: str, source: Columns, optional: Columns) -> Rows | None:
 
 def _json(name: str, source: Columns, optional: Columns) -> Rows | None:
     """Unlike a table's columns, a control's key may be missing from any row."""
-    first = next(_json_rows(name), None)
-    if not isinstance(first, dict) or not Wanted(source).named(list(first)):
+    if not (_names_source(name, source) and any(_json_controls(name, optional))):
         return None
-    if not any(isinstance(row, dict) and _controls(row, optional) for row in _json_rows(name)):
-        return None
-    controls = (_controls(row, optional) if isinstance(row, dict) else {} for row in _json_rows(name))
-    return zip(read_records([name], source), controls, strict=True)
+    return zip(read_records([name], source), _json_controls(name, optional), strict=True)
+
+
+def _json_controls(name: str, optional: Columns) -> Iterator[Options]:
+    return (_controls(row, optional) if isinstance(row, dict) else {} for row in _json_rows(name))
 
 
 def _json_rows(name: str) -> Iterator[Any]:
     """Leniently, because the file may turn out to be lines of text. `read_records` reports any fault."""
-    if suffix_of(name) == ".json":
-        with suppress(UserError):
-            if isinstance(rows := _parsed(read_text(name)), list):
-                yield from rows
-                return
+    with suppress(UserError):
+        if suffix_of(name) == ".json" and is_array(name):
+            yield from (row for _, row in array_values(name))
+            return
     yield from map(_parsed, _lines(name))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,8 +11,9 @@ from unigen.checkpoint import Checkpoint
 from unigen.cli.arguments import Format, parse, parse_with_loading, report
 from unigen.config import Count, Natural, Options, build
 from unigen.console import note
+from unigen.data.column import read_column
 from unigen.data.files import is_table
-from unigen.data.lines import display_name, read_aligned
+from unigen.data.lines import display_name, distinct_streams, side_by_side
 from unigen.data.splits import inherited_reading, redirected
 from unigen.errors import UserError
 from unigen.hub import locate
@@ -20,6 +22,8 @@ from unigen.metrics import Metric, Scores, TokenisedBleu
 from unigen.metrics.bootstrap import RESAMPLES, SEED, TAIL, Bootstrap
 from unigen.sweep import items_of
 from unigen.task import Task
+
+OUTPUT_HEADERS = ("hyp", "hypothesis", "prediction")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -41,6 +45,12 @@ class ScoreConfig:
     """One file, or several to test against the first."""
     ref: str = ""
     source: str | None = None
+    hyp_column: str | None = None
+    """The header of the outputs, where `hyp` is a table."""
+    ref_column: tuple[str, ...] = ()
+    """The header of the references, or several."""
+    source_column: str | None = None
+    """The header of the sources."""
     tokenised_bleu: str | None = None
     metrics: tuple[str, ...] = ()
     resamples: Count | None = None
@@ -101,7 +111,7 @@ def score(arguments: Sequence[str]) -> None:
     extras = _extra_metrics(config, task)
     if task.speaks and len(hyps) > 1:
         raise UserError("recordings are scored one system at a time; give one hyp=FILE")
-    systems, references, sources = _read_texts(task, hyps, refs, config.source)
+    systems, references, sources = _read_texts(task, hyps, refs, config)
     if len(systems) == 1:
         scores = task.score(systems[0], references, sources)
         for metric in extras:
@@ -120,28 +130,37 @@ def score(arguments: Sequence[str]) -> None:
 
 
 def _read_texts(
-    task: Task, hyps: Sequence[str], refs: Sequence[str], source: str | None
+    task: Task, hyps: Sequence[str], refs: Sequence[str], config: ScoreConfig
 ) -> tuple[Sequence[Sequence[str]], Sequence[Sequence[str]], Sequence[Any] | None]:
-    """Outputs, references and sources. A format of the task's own, such as M2, holds both of the last."""
-    records = task.read(refs) if len(refs) == 1 and not source and Path(refs[0]).is_file() else None
-    is_scorable = bool(records and "target" in records[0].fields)
-    if (
-        len(refs) == 1
-        and not source
-        and not task.is_sampled
-        and task.request_columns is not None
-        and is_table(refs[0])
-    ):
-        records, is_scorable = task.splits({"test": refs}).read("test"), True
-    own = evaluation.rows_of(records, task) if records and is_scorable else []
-    lines = read_aligned(hyps if own else [*hyps, *refs, *([source] if source else [])])
-    if not lines:
+    """Outputs, references and sources."""
+    if config.source_column and not config.source:
+        raise UserError("source_column= names a column of source=FILE, which is not given")
+    sources = [config.source] if config.source else []
+    distinct_streams([*hyps, *([] if task.is_sampled else refs), *sources])
+    given = task.columns.get("source", ())
+    written = {"source": given, "output": OUTPUT_HEADERS}
+    pair = {"source": given, "target": ("ref", "reference", *task.columns.get("target", ()))}
+    systems = [read_column(path, written, "output", config.hyp_column, "hyp_column") for path in hyps]
+    if not systems[0]:
         raise UserError(f"{hyps[0]} is empty")
-    files = list(zip(*lines, strict=True))
-    if own:
-        return files, evaluation.reference_sets(own, task), [row.example["source"] for row in own]
-    sources = files.pop() if source else None
-    return files[: len(hyps)], files[len(hyps) :], sources
+    if task.is_sampled:
+        return systems, systems, None
+    if len(refs) == 1 and not (sources or config.ref_column) and (rows := _own_rows(task, refs[0])):
+        side_by_side([*hyps, *refs], [*systems, [row.origin for row in rows]])
+        return systems, evaluation.reference_sets(rows, task), [row.example["source"] for row in rows]
+    places = list(product(refs, config.ref_column or [None]))
+    references = [read_column(path, pair, "target", name, "ref_column") for path, name in places]
+    inputs = [read_column(path, pair, "source", config.source_column, "source_column") for path in sources]
+    side_by_side([*hyps, *(path for path, _ in places), *sources], [*systems, *references, *inputs])
+    return systems, references, inputs[0] if inputs else None
+
+
+def _own_rows(task: Task, path: str) -> list[evaluation.Row]:
+    """References with their sources, from a format of the task's own, such as M2, or a table of its rows."""
+    if task.request_columns is not None and is_table(path):
+        return evaluation.rows_of(task.splits({"test": [path]}).read("test") or [], task)
+    records = task.read([path]) if Path(path).is_file() else None
+    return evaluation.rows_of(records, task) if records and "target" in records[0].fields else []
 
 
 def _extra_metrics(config: EvaluateConfig | ScoreConfig, task: Task) -> list[Metric]:

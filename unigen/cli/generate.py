@@ -33,6 +33,8 @@ class GenerateConfig:
     checkpoint: str
     input: str = ""
     """A model of the task text_diffusion needs none."""
+    column: str | None = None
+    """The header of the inputs, where `input` is a table."""
     output: str | None = None
     terms: str = ""
     """Words or phrases that an editing or masked model must write, or that a CTC beam favours."""
@@ -81,8 +83,8 @@ def _write_samples(config: GenerateConfig, loading: Options) -> int:
     """A line for each sample; return how many were refused."""
     if not Checkpoint(locate(config.checkpoint)).task.is_sampled:
         raise UserError("the option input= is required")
-    if config.draft or config.format in ("srt", "vtt"):
-        raise UserError("draft= and subtitles need an input=")
+    if config.column or config.draft or config.format in ("srt", "vtt"):
+        raise UserError("column=, draft= and subtitles need an input=")
     refused = 0
     with destination(config.output, overwrite=config.overwrite) as stream:
         generator = load_shared(config.checkpoint, loading)
@@ -110,7 +112,7 @@ def _open(config: GenerateConfig, loading: Options) -> tuple[Generator, Iterable
         raise UserError("several samples for an input need format=jsonl")
     if generator.task.keeps_layout and config.format == "text" and Path(config.input).is_dir():
         raise UserError("a folder's documents keep their line breaks, so they need format=jsonl")
-    inputs: Iterable[tuple[str, Any]] = read_inputs(config.input, generator)
+    inputs: Iterable[tuple[str, Any]] = read_inputs(config.input, generator, config.column)
     if config.draft:
         require(generator.decoder, ["draft"])
         inputs = with_drafts(inputs, config.input, config.draft)
@@ -131,7 +133,7 @@ def _write_lines(
 
     typed, refused, held = config.input == "-" and sys.stdin.isatty(), 0, list[Part]()
     hears = generator.task.kinds().get("source") == "audio"
-    keeps_lines = generator.task.keeps_layout and not is_table(config.input)
+    keeps_lines = generator.task.keeps_layout and not (config.column or is_table(config.input))
     shares_screen = stream.isatty() and sys.stderr.isatty()
     for part in generator.parts(generator.requests(items()), terms=split_terms(config.terms), at_once=typed):
         origin, item = waiting.popleft() if part.last else waiting[0]

@@ -96,13 +96,15 @@ def _unwrapped(lines: Iterable[tuple[int, str | UserError]]) -> Iterator[tuple[i
         yield first, "\n".join(held)
 
 
-def read_inputs(name: str, generator: Generator) -> Iterator[tuple[str, Any]]:
+def read_inputs(name: str, generator: Generator, column: str | None = None) -> Iterator[tuple[str, Any]]:
     """Each input with its origin, or the error for a bad line. Paths in a list start from its folder."""
     path, task = Path(name), generator.task
     kind = source.kind if (source := generator.codecs.get("source")) else None
     noun, suffixes = MEDIA.get(kind or "", ("text files", {".txt", ".md"}))
     columns, is_media = {"source": task.columns.get("source", ("template", "prompt", "text"))}, kind in MEDIA
     require_input(name)
+    if column and (path.is_dir() or path.suffix.lower() in RECORDINGS | PICTURES):
+        raise UserError(f"column= names a column of a table, and {name} is none")
     if kind == "audio" and is_data_folder(path):
         yield from read_utterances(path).values()
     elif path.is_dir():
@@ -116,15 +118,15 @@ def read_inputs(name: str, generator: Generator) -> Iterator[tuple[str, Any]]:
             what = "picture" if path.suffix.lower() in PICTURES else "recording"
             raise UserError(f"{name} is a {what}, and this checkpoint reads {noun if is_media else 'text'}")
         yield name, path
-    elif (
-        is_table(name)
-        and (
-            rows := read_controls(
-                name, columns, _optional_columns(generator), always=task.request_columns is not None
-            )
+    elif (column or is_table(name)) and (
+        rows := read_controls(
+            name,
+            columns,
+            _optional_columns(generator),
+            always=task.request_columns is not None,
+            column=column,
         )
-        is not None
-    ):
+    ) is not None:
         for number, (record, controls) in enumerate(rows):
             if not number and "length" in controls:
                 note(f"{name}: the column `length` sets each output's number of words; rename it otherwise")
@@ -135,6 +137,8 @@ def read_inputs(name: str, generator: Generator) -> Iterator[tuple[str, Any]]:
     elif is_table(name) and is_media:
         yield from ((record.origin, record.media("source")) for record in read_records([name], columns))
     else:
+        if is_table(name):
+            note(f"{name} has no column called 'source', so each whole line is an input; column= chooses one")
         lines: Iterable[tuple[int, str | UserError]] = enumerate(scan_lines(name), start=1)
         for number, line in _unwrapped(lines) if task.keeps_layout else lines:
             yield (

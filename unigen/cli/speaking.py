@@ -36,7 +36,7 @@ def write_recordings(config: GenerateConfig, loading: Options) -> int:
     """Return how many inputs were refused. Such an input, like a blank one, has an empty line and no file."""
     folder, refused, number = _folder(config), 0, 0
     generator = load_shared(config.checkpoint, loading)
-    inputs, origins = tee(_read(config.input, generator))
+    inputs, origins = tee(_read(config.input, generator, config.column))
     typed = config.input == "-" and sys.stdin.isatty()
     outputs = generator.stream(generator.requests(item for _, item in inputs), at_once=typed)
     for number, (output, (origin, _)) in enumerate(zip(outputs, origins, strict=True), start=1):
@@ -73,13 +73,15 @@ def _folder(config: GenerateConfig) -> Path:
     return folder
 
 
-def _read(name: str, generator: Generator) -> Iterable[tuple[str, Any]]:
+def _read(name: str, generator: Generator, column: str | None) -> Iterable[tuple[str, Any]]:
     """A table may give each row its own controls. Its header is never read out."""
-    if not is_table(name):
+    if not (column or is_table(name)):
         return read_inputs(name, generator)
     source = {"source": generator.task.columns["source"]}
     controls = {control: () for control in field_names(Script) if control != "source"}
-    rows = read_controls(name, source, controls) or ((row, {}) for row in read_records([name], source))
+    rows = read_controls(name, source, controls, column=column) or (
+        (row, {}) for row in read_records([name], source)
+    )
     return ((record.origin, {"source": record.text("source"), **own}) for record, own in rows)
 
 

@@ -117,7 +117,7 @@ def _square(rows: Iterable[Row], delimiter: str, fields: int, name: str) -> Iter
     for line, cells, fault in rows:
         if not (first or fault):
             if len(cells) < fields:
-                raise UserError(
+                raise MissingColumn(
                     f"{name}:{line}: {fields} {kind}-separated columns are needed, but the line has "
                     f"{len(cells)}. If it is a title, remove it; if the file holds one column, "
                     "give a file for each, as in [train.en,train.de]"
