@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import light
 import pytest
 
 import unigen
@@ -129,6 +130,11 @@ def test_an_export_is_ready_to_decode_with_the_chosen_decoder(command, teacher, 
     ]
     assert "Building" not in err
     assert not (out / "training").exists()
+    python = light.install(out, tmp_path / "site")
+    assert (
+        python("-m", "unigen", "generate", f"checkpoint={out}", f"input={inputs}", "precision=fp32").stdout
+        == text
+    )
     assert command("export", f"checkpoint={teacher}", f"out={out}")[0] == 2
 
 

@@ -23,3 +23,11 @@ def unknown_name(what: str, name: str, known: Iterable[str]) -> UserError:
     if nearest := get_close_matches(name, choices, n=1):
         return UserError(f"unknown {what} {name!r}; did you mean {nearest[0]!r}?")
     return UserError(f"unknown {what} {name!r}; the choices are: {', '.join(choices) or 'none'}")
+
+
+def require_pytorch(what: str) -> None:
+    """An export's environment has none."""
+    from importlib.util import find_spec
+
+    if not find_spec("torch"):
+        raise UserError(f"{what} needs PyTorch, which comes with the full install of unigen")

@@ -22,7 +22,7 @@ from unigen.decoders.candidates import Proposer
 from unigen.decoders.reranking import Reranked, Reranker, TeacherForcing
 from unigen.engine import Engine
 from unigen.engines.processor import usable_cores
-from unigen.errors import UserError
+from unigen.errors import UserError, require_pytorch
 from unigen.generator import Generator
 from unigen.hub import locate
 from unigen.task import Task
@@ -225,6 +225,7 @@ def _open_engine(checkpoint: Checkpoint, decoder: Decoder, config: LoadConfig) -
             raise UserError(f"{lack}; install unigen under Python 3.14, or use engine=torch")
         note(f"{lack}, so PyTorch decodes; under Python 3.14 unigen's int8 engine is several times faster.")
 
+    require_pytorch("the torch engine")
     import torch
 
     from unigen.engines.eager import EagerEngine, find_device

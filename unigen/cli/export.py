@@ -1,18 +1,27 @@
 """`unigen export`."""
 
 import shutil
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
-from unigen.checkpoint import ASSETS, CARD, ENGINES, WEIGHTS, Checkpoint
+from unigen.checkpoint import ASSETS, CARD, ENGINES, Checkpoint, share
 from unigen.cli.arguments import parse
-from unigen.config import as_options, build
+from unigen.config import Options, as_options, build
+from unigen.console import note
+from unigen.drafts import drafting
+from unigen.engines.runtime import INSTRUCTIONS, REQUIREMENTS, RUNTIME, libraries, write_runtime
+from unigen.errors import UserError, require_pytorch
 from unigen.hub import locate
 from unigen.loading import choose_decoder, load_generator
 from unigen.storage import require_unused
+from unigen.stored.outside import INSIDE, divide, in_use, is_public, leaves
+
+CARRIED = {"decoder": "lm", "task": "vocoder"}
+"""The options whose files decoding reads."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -25,24 +34,54 @@ class ExportConfig:
     """Becomes the copy's default."""
 
 
+def _carried(options: Options, assets: Path) -> Options:
+    """Copy in the files that decoding reads, and name the copies."""
+    outside = divide(options, is_public)[1]
+    for section, key in CARRIED.items():
+        if name := outside.get(section, {}).get(key):
+            path = Path(name.removeprefix("hf:")).resolve()
+            if not path.exists():
+                raise UserError(f"{section}.{key}={name} does not exist, so it cannot be exported")
+            copy = assets / (key + "".join(path.suffixes))
+            assets.mkdir(parents=True, exist_ok=True)
+            if not copy.is_dir():
+                path.copy(copy)
+            note(f"The export holds a copy of {path}.")
+            options = options | {section: options[section] | {key: INSIDE + copy.name}}
+    return options
+
+
+def _copy(source: Checkpoint, options: Options, folder: Path) -> Checkpoint:
+    if (source.folder / ASSETS).exists():
+        shutil.copytree(source.folder / ASSETS, folder / ASSETS)
+    shared, apart = divide(_carried(options, folder / ASSETS), is_public)
+    if lost := in_use(key for key, _ in leaves(apart)):
+        note(f"The export goes without {lost}, which lies outside the checkpoint.")
+    copy = Checkpoint.create(folder, shared, source.codecs)
+    copy.publish(source.weights(), source.findings)
+    return copy
+
+
 def export(arguments: Sequence[str]) -> None:
     config = build(ExportConfig, parse(arguments))
+    require_pytorch("unigen export")
     source, out = Checkpoint(locate(config.checkpoint)), Path(config.out).resolve()
     require_unused(out)
     name, decoder = choose_decoder(source, config.decoder)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".export") as scratch:
-        draft = Path(scratch, out.name)
-        Checkpoint.create(
-            draft, source.options | {"decoder": {"name": name} | as_options(decoder.config)}, source.codecs
-        )
-        shutil.copyfile(source.folder / WEIGHTS, draft / WEIGHTS)
-        if (source.folder / CARD).exists():
-            shutil.copyfile(source.folder / CARD, draft / CARD)
-        for name in (ASSETS, ENGINES):  # builds that still fit are reused
-            if (source.folder / name).exists():
-                shutil.copytree(source.folder / name, draft / name)
-        for precision in {"auto", config.precision}:
-            load_generator(draft, {"precision": precision}).prepare_everything()
-        draft.replace(out)
+    source.verify()
+    with drafting(out) as draft:
+        copy = _copy(source, source.options | {"decoder": {"name": name} | as_options(decoder.config)}, draft)
+        card = (source if (source.folder / CARD).exists() else copy).folder / CARD
+        text = card.read_text(encoding="utf-8", errors="replace").replace(INSTRUCTIONS, "")
+        if is_portable := find_spec("onnxruntime") is not None:
+            from unigen.engines.onnx_cache import make_portable
+
+            make_portable(copy, source)
+            write_runtime(copy)
+            share(draft, ENGINES, REQUIREMENTS, RUNTIME)
+        copy.write_card(text + INSTRUCTIONS * is_portable)
+        for precision, has_terms in product({"auto", config.precision}, (False, True)):
+            load_generator(draft, {"precision": precision}, has_terms=has_terms).prepare_everything()
+        if not is_portable or "torch" in libraries(copy):
+            note(f"The export needs PyTorch, for {'its vocoder' if is_portable else 'want of ONNX Runtime'}.")
     print(config.out)

@@ -1,19 +1,19 @@
 """`unigen import`."""
 
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from unigen import plugins
-from unigen.checkpoint import CARD, Checkpoint, Findings
+from unigen.checkpoint import Checkpoint, Findings
 from unigen.cli.arguments import parse
 from unigen.cli.inputs import read_inputs
 from unigen.config import build
 from unigen.console import note
 from unigen.data.records import PAIR
 from unigen.data.splits import Splits
+from unigen.drafts import drafting
 from unigen.engines.eager import EagerEngine
 from unigen.engines.rehearsal import input_ranges, stage_inputs
 from unigen.errors import UserError
@@ -21,7 +21,7 @@ from unigen.generator import Generator
 from unigen.hub.espnet import Files, Imported, convert
 from unigen.loading import create_decoder
 from unigen.nn.weights import weights_of
-from unigen.storage import require_unused, write_text
+from unigen.storage import require_unused
 
 CALIBRATION_CLIPS = 48
 GAINS = (1.0, 0.3, 0.05)  # of the synthetic speech, since the user's level is not known
@@ -77,15 +77,11 @@ def import_model(arguments: Sequence[str]) -> None:
     remarks = imported.remarks
     if not config.calibration:
         remarks = [*remarks, "The int8 scales come from synthetic speech; calibration= takes your own."]
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".import") as scratch:
-        draft = Path(scratch, out.name)
-        Checkpoint.create(draft, imported.options, imported.codecs).publish(
-            weights_of(imported.model), findings
-        )
+    with drafting(out) as draft:
+        checkpoint = Checkpoint.create(draft, imported.options, imported.codecs)
+        checkpoint.publish(weights_of(imported.model), findings)
         origin = f"Imported from ESPnet's {Path(config.weights).name}, whose licence applies."
-        write_text(draft / CARD, "\n\n".join([f"# {out.name}", origin, *remarks]) + "\n")
-        draft.replace(out)
+        checkpoint.write_card("\n\n".join([f"# {out.name}", origin, *remarks]) + "\n")
     for remark in remarks:
         note(remark)
     print(config.out)

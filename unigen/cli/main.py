@@ -48,6 +48,9 @@ def run(arguments: Sequence[str]) -> int:
     except (UserError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
+    except ModuleNotFoundError as error:  # an export's environment has only what decoding needs
+        print(f"error: this needs {error.name}, which is not installed", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         return 130
     return 0

@@ -1,5 +1,6 @@
 """The CPU engine: stages run as ONNX Runtime graphs on NumPy arrays, without PyTorch."""
 
+import os
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -16,6 +17,7 @@ from numpy.typing import NDArray
 
 from unigen.decoder import Decoder
 from unigen.engine import Engine, Stage
+from unigen.errors import UserError
 
 # A call on a graph and a first input no larger than these is over before a second thread has woken up.
 SMALL_GRAPH_BYTES, SMALL_INPUT_VALUES = 4 * 2**20, 32
@@ -25,6 +27,7 @@ class Graph:
     """One stage's file, opened on demand for each number of threads."""
 
     def __init__(self, path: Path) -> None:
+        self._path = path
         self._content = path.read_bytes()  # the folder may move or change while the engine is in use
         self.is_small = len(self._content) <= SMALL_GRAPH_BYTES
         self._sessions: dict[int, tuple[Any, dict[str, int], list[str]]] = {}
@@ -37,12 +40,17 @@ class Graph:
         options.enable_mem_pattern = False  # a plan for each shape is wasted when shapes keep changing
         # Each graph has its own threads, which must not spin on a core while the next graph runs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        session = onnxruntime.InferenceSession(
-            self._content,
-            options,
-            providers=["CPUExecutionProvider"],
-            disabled_optimizers=["SkipLayerNormFusion"],  # the fused kernel takes nine times as long
-        )
+        # A graph can name files to read tensors from. Ours never do, so they are sought where nothing is.
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
+        try:
+            session = onnxruntime.InferenceSession(
+                self._content,
+                options,
+                providers=["CPUExecutionProvider"],
+                disabled_optimizers=["SkipLayerNormFusion"],  # the fused kernel takes nine times as long
+            )
+        except Exception as error:  # ONNX Runtime's errors share no narrower class
+            raise UserError(f"ONNX Runtime cannot open {self._path}: {error}") from error
         # An input that nothing reads is not in the graph, so each is found by the number in its name.
         inputs = {node.name: int(re.findall(r"\d+", node.name)[0]) for node in session.get_inputs()}
         return session, inputs, [node.name for node in session.get_outputs()]

@@ -22,6 +22,7 @@ from unigen.engines.rehearsal import input_ranges, stage_inputs
 from unigen.model import Model
 from unigen.nn.backbone import Borrowed
 from unigen.storage import replacing
+from unigen.stored import checksums
 
 OPSET = 23
 
@@ -84,6 +85,8 @@ def export_stages(
             function = onnx_ir.serde.deserialize_function(parse_function(FRAME_SCALED))
             program.model.functions[function.identifier()] = function
             program.model.opset_imports.update(function.opset_imports)
+        program.model.producer_name = f"unigen, checksum: sha256-{checksums.BLANK}"  # the file's first text
         with replacing(path) as draft:
             program.save(draft, external_data=False)
+            checksums.seal(draft, path.parent.name + path.name)
     return {code.__module__ for code in (*parts, *files)}

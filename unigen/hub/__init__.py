@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import tempfile
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
@@ -10,6 +9,7 @@ from os import PathLike, fspath
 from pathlib import Path
 
 from unigen.console import note
+from unigen.drafts import drafting
 from unigen.errors import UserError
 
 HUB = "hf:"
@@ -62,10 +62,10 @@ def _made(folder: Path, make: Callable[[Path], None]) -> Path:
         from filelock import FileLock
 
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{folder}.lock"), tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        with FileLock(f"{folder}.lock"):
             if not folder.exists():
-                make(Path(scratch, "draft"))
-                Path(scratch, "draft").replace(folder)
+                with drafting(folder) as draft:
+                    make(draft)
     return folder
 
 

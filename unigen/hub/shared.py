@@ -11,7 +11,7 @@ from unigen.checkpoint import ASSETS, CARD, CODECS, CONFIG, ENGINES, WEIGHTS, Ch
 from unigen.console import note
 from unigen.errors import UserError
 from unigen.stored import options
-from unigen.stored.outside import divide, is_harmless, leaves
+from unigen.stored.outside import divide, in_use, is_harmless, leaves
 
 
 def wanted() -> list[str]:
@@ -69,5 +69,7 @@ def adopt(name: str, source: Path, folder: Path) -> None:
         Checkpoint(folder).verify()
     except UserError as error:
         raise UserError(str(error).replace(str(folder), f"hf:{name}")) from None
+    if lost := in_use(stored.kept_apart):
+        note(f"hf:{name} was made with {lost}, which it does not include.")
     if ignored := [f"{key}={value!r:.80}" for key, value in leaves(apart)]:
         note(f"hf:{name} names things outside itself, which are ignored: {', '.join(ignored)}")

@@ -36,6 +36,7 @@ class _Layout(msgspec.Struct):
     data: dict[str, Any]
     decoder: dict[str, Any]
     files: dict[str, str] | None = None
+    kept_apart: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +44,8 @@ class Stored:
     options: Options
     files: dict[str, str] | None
     """The size and checksum of each vocabulary and asset. Format 1 has none."""
+    kept_apart: tuple[str, ...] = ()
+    """The options that were written to `paths.yaml`."""
 
 
 def _bounded(path: Path) -> Options:
@@ -83,7 +86,7 @@ def read(folder: Path) -> Stored:
         layout = msgspec.convert(content, _Layout)
     except msgspec.ValidationError as error:
         raise UserError(f"{path} is damaged: {error}") from None
-    return Stored(without(content, *ABOUT), layout.files)
+    return Stored(without(content, *ABOUT), layout.files, layout.kept_apart)
 
 
 def write(folder: Path, stored: Stored) -> None:

@@ -1,7 +1,7 @@
 """The options that name something outside a checkpoint: never uploaded, and not obeyed in a download."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -72,6 +72,11 @@ def divide(options: Options, stays: Stays) -> tuple[Options, Options]:
     kept, apart = _divide(options | {"data": {}}, stays, HELPERS)
     kept["data"], data = _divide_data(options.get("data", {}))
     return kept, apart | ({"data": data} if data else {})
+
+
+def in_use(keys: Iterable[str]) -> str:
+    """Those of these options that change outputs or scores, and do not only record the training."""
+    return ", ".join(key for key in keys if key.startswith(("task.", "decoder.")))
 
 
 def is_public(_: str, name: str) -> bool:
