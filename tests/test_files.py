@@ -14,10 +14,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from unigen import plugins
+from unigen.cli.control_tables import read_controls
 from unigen.data.files import read_records
 from unigen.data.lines import MAX_LINE_BYTES, read_aligned, read_lines
 from unigen.data.records import Columns, Record
 from unigen.errors import UserError
+from unigen.evaluation import rows_of
 
 COLUMNS: Columns = {"source": ("audio", "path"), "target": ("text", "transcript")}
 CLEAN = [("A dog runs.", "Ein Hund läuft."), ("NA", "007"), ("null", "1.50")]
@@ -88,6 +91,7 @@ def test_aligned_files_keep_empty_lines_tabs_and_header_words(tmp_path: Path) ->
         "\ufeffsource|target\r\n" + ROWS.replace("\n", "\r\n"),
         "My corpus\n\nsource|target\n" + ROWS,
         "My corpus|\n|\nsource|target\n" + ROWS,
+        "My corpus|\n\nen|de\n" + ROWS,
         "\n" + ROWS.replace("\n", "\n|\n\n"),
         ROWS.replace("\n", "||\n"),
         "id|target|source\n1|Ein Hund läuft.|A dog runs.\n2|007|NA\n3|1.50|null",
@@ -108,6 +112,12 @@ def test_saved_forms_give_the_clean_table(tmp_path: Path, name: str, delimiter: 
 )
 def test_quotation_marks_in_a_plain_tsv_are_text(tmp_path: Path, rows: list[tuple[str, str]]) -> None:
     assert pairs(write(tmp_path / "a.tsv", "".join(f"{a}\t{b}\n" for a, b in rows))) == rows
+
+
+def test_a_wholly_quoted_column_is_unquoted(tmp_path: Path, caplog: pytest.LogCaptureFixture) -> None:
+    path = write(tmp_path / "a.tsv", 'source\ttarget\n"a, b"\tYes, "c".\n"d"\t"e"\n')
+    assert pairs(path) == [("a, b", 'Yes, "c".'), ("d", '"e"')]
+    assert "column 1 is wholly in quotation marks" in caplog.text
 
 
 CELLS = st.text(alphabet='aä0 ,;"\t\n\u2028', min_size=1, max_size=6).filter(str.strip)
@@ -145,6 +155,9 @@ def test_a_spreadsheets_tsv_is_unquoted(tmp_path: Path, cell: str) -> None:
         ("a.csv", "a,b;c\nd;e,f\n", "commas and semicolons"),
         ("a.csv", "id,en,de\n1,a,b\n", "a.csv:1: no column is called 'source'.*data.columns"),
         ("a.csv", "source,target,target\na,b,c\n", "two columns are called 'target'"),
+        ("a.json", '[["a", "b"]\n["c", "d"]]', "a.json:1: not valid JSON"),
+        ("a.json", '[["a", "b"],\n["c", "d"]', "a.json:2: not valid JSON"),
+        ("a.json", '[["a", "b"],\n]', "a.json:2: not valid JSON"),
         ("a.en", "One, two.\nThree, four.\n", "a file for each"),
         ("a.xlsx", b"PK", "save the sheet as CSV"),
         ("a.jsonl", '{"source": "a", "target": "b"}\n{"source"\n', "a.jsonl:2: not valid JSON"),
@@ -203,6 +216,82 @@ def test_json_forms_agree(tmp_path: Path) -> None:
     assert pairs(write(tmp_path / "arrays.json", json.dumps(CLEAN))) == CLEAN
     nested = write(tmp_path / "nested.jsonl", '{"translation": {"de": "Hund", "en": "dog"}}')
     assert pairs(nested, chosen=["en", "de"]) == [("dog", "Hund")]
+
+
+def test_a_json_array_is_read_across_pieces_and_limits_its_rows(tmp_path: Path) -> None:
+    rows = [(f"{number}" + "ä" * 99_999, "b") for number in range(30)]
+    assert pairs(write(tmp_path / "a.json", json.dumps(rows, ensure_ascii=False))) == rows
+    for size in (MAX_LINE_BYTES, 5 * MAX_LINE_BYTES):
+        with pytest.raises(UserError, match=r"a.json.gz:2: the row is over the limit"):
+            pairs(write(tmp_path / "a.json.gz", f'[["a", "b"],\n["{"x" * size}", "b"]]'))
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 2, 0), (2, 0, 1)])
+def test_a_conversation_may_be_a_bare_list(tmp_path: Path, order: tuple[int, ...]) -> None:
+    messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
+    rows = [messages, {"messages": messages}, ["Hi", "Hello", "Bye"]]
+    path = write(tmp_path / "a.jsonl", "\n".join(json.dumps(rows[at]) for at in order))
+    task = plugins.create("task", {"name": "dialogue"})
+    examples = [row.example for row in rows_of(task.splits({"test": [path]}).read("test"), task)]
+    found = sorted((example["source"], example["target"]) for example in examples)
+    assert found == [("Hello", "Bye"), *[("Hi", "Hello")] * 3]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options"),
+    [
+        ("a.csv.gz", "Title\nOutput;Reference\n007;007\nNA;x\n;y\n", []),
+        ("a.tsv", "id\tmine\tgold\n1\t007\t007\n2\tNA\tx\n3\t\ty\n", ["hyp_column=mine", "ref_column=gold"]),
+        (
+            "a.json",
+            json.dumps(
+                [{"output": a, "a": "z", "b": b} for a, b in (("007", "007"), ("NA", "x"), ("", "y"))]
+            ),
+            ["ref_column=[a,b]"],
+        ),
+    ],
+)
+def test_score_reads_columns(
+    tmp_path: Path, command: Any, name: str, content: str, options: list[str]
+) -> None:
+    path = write(tmp_path / name, content)
+    _, out, _ = command("score", "task=seq2seq", f"hyp={path}", f"ref={path}", *options, "format=json")
+    assert json.loads(out)["exact_match"] == pytest.approx(100 / 3, abs=0.01)
+
+
+def test_generate_reads_columns(tmp_path: Path) -> None:
+    def inputs(name: str, content: str, column: str | None = None) -> Any:
+        rows = read_controls(write(tmp_path / name, content), {"source": ()}, {"draft": ()}, column=column)
+        return rows and [(record.text("source"), controls) for record, controls in rows]
+
+    assert inputs("a.csv", 'Title\nSOURCE,target\n"a, b",c\n') == [("a, b", {})]
+    assert inputs("a.jsonl", '{"id": 1, "source": "007"}') == [("007", {})]
+    assert inputs("a.csv", "source;en;draft\nweb;a;b\n", "en") == [("a", {"draft": "b"})]
+    assert inputs("a.jsonl", '{"en": "a"}\n{"en": "b", "draft": "c"}', "en") == [
+        ("a", {}),
+        ("b", {"draft": "c"}),
+    ]
+    assert inputs("a.csv", "Yes, please.\n") is None
+    with pytest.raises(UserError, match=r"a.jsonl:1: not valid JSON"):
+        inputs("a.jsonl", '// exported today\n{"source": "a"}')
+
+
+@pytest.mark.parametrize(
+    ("name", "lines"),
+    [
+        ("a.tsv", [b"a b\tc", b"\xff\tc", b"d", b"a b\tc", b"e\tf\tg"]),
+        ("a.csv", [b"a b,c", b"\xff,c", b'"d"e,f', b"a b,c", b"e,f,g"]),
+        ("a.jsonl", [b'["a b", "c"]', b"\xff", b"{", b'["a b", "c"]', b'["e"]']),
+    ],
+)
+def test_check_lists_every_bad_line(tmp_path: Path, command: Any, name: str, lines: list[bytes]) -> None:
+    path = write(tmp_path / name, b"\n".join(lines))
+    status, out, _ = command("check", "task=seq2seq", f"data.train={path}", "format=json")
+    problems = {own["problem"]: own["rows"] for own in json.loads(out)["problems"]}
+    assert [row.split(": ")[0] for row in problems["unreadable"]] == [f"{path}:{n}" for n in (2, 3, 5)]
+    assert (status, problems["duplicate"]) == (1, [f"{path}:4 repeats {path}:1"])
+    with pytest.raises(UserError, match=f"{name}:2: not valid UTF-8"):
+        pairs(path)
 
 
 @pytest.fixture

@@ -36,7 +36,7 @@ def read_controls(
         return rows
     if always:
         return _sources_alone(name, source)
-    if Path(name).is_file() and _names_source(name, source):
+    if Path(name).is_file() and (_names_source(name, source) or _holds_json(name)):
         return ((record, {}) for record in read_records([name], source))
     return None
 
@@ -58,6 +58,12 @@ def _names_source(name: str, source: Columns) -> bool:
         return True  # it cannot be lines of text
     lines = islice(_lines(name), HEADER_SEARCH_LINES)
     return any(Wanted(source).named(split_line(line, mark)) for line in lines for mark in "\t,;")
+
+
+def _holds_json(name: str) -> bool:
+    """Broken JSON is to be refused, not read as lines of text."""
+    lines = islice(_lines(name), HEADER_SEARCH_LINES)
+    return suffix_of(name) in _JSON and any(line.lstrip().startswith(("{", "[")) for line in lines)
 
 
 def _sources_alone(name: str, source: Columns) -> Rows | None:

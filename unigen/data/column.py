@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
+from unigen.console import note
 from unigen.data.files import is_table, read_table, suffix_of
 from unigen.data.headers import MissingColumn, Wanted
 from unigen.data.lines import read_lines
@@ -24,6 +25,7 @@ def read_column(path: str, pair: Columns, field: str, chosen: str | None, option
     with suppress(MissingColumn):
         return texts(alone, by_name=True)
     if suffix_of(path) == ".tsv" and not any("\t" in line for line in read_lines(path)):
+        note(f"{path} has no tab and no known header, so each whole line is one text")
         return list(read_lines(path))  # so an empty line is an empty text
     with suppress(MissingColumn):
         return texts(pair)

@@ -31,16 +31,15 @@ _HEADER_WORD = re.compile(
 def read_delimited(path: str, wanted: Wanted, *, delimiters: str) -> Sequence[Record]:
     """Read a table. A known header shows its own delimiter; without one, `delimiters` are tried."""
     name, lines = display_name(path), Spool(read_lines(path))
-    if len(lines) == 1 and "\r" in lines[0]:
-        raise UserError(f"{name}:1: lines end in a lone carriage return; save the file with LF or CRLF")
     if header := _find_header(lines, wanted, name, delimiters[0]):
         start, delimiter = header
-        rows = split_rows(lines, delimiter, name, start=start)
     elif wanted.by_name:
         raise MissingColumn(f"{name}: no header names {wanted.describe()}")
+    elif below := _header_below_title(lines, delimiters, len(wanted), name):
+        start, delimiter = below
     else:
-        delimiter = _choose_delimiter(lines, delimiters, len(wanted), name)
-        rows = split_rows(lines, delimiter, name)
+        start, delimiter = 0, _choose_delimiter(lines, delimiters, len(wanted), name)
+    rows = split_rows(lines, delimiter, name, start=start)
     if not (table := Spool(_square(rows, delimiter, len(wanted), name))):
         return []
     used, (line, first) = _used_columns(table, len(wanted)), table[0]
@@ -74,6 +73,23 @@ def _find_header(lines: Sequence[str], wanted: Wanted, name: str, usual: str) ->
                 _skip_title(lines[:index], delimiter, _filled(cells), name)
                 return index, delimiter
     return None
+
+
+def _header_below_title(
+    lines: Sequence[str], delimiters: str, fields: int, name: str
+) -> tuple[int, str] | None:
+    """The index and delimiter of a line of usual header words, if only shorter lines come before it."""
+    for delimiter in delimiters if fields > 1 else "":
+        split = enumerate(split_line(line, delimiter) for line in lines[:HEADER_SEARCH_LINES])
+        index, cells = next(((at, cells) for at, cells in split if _filled(cells) >= fields), (0, []))
+        if index and _are_header_words(filter(str.strip, cells)):
+            _skip_title(lines[:index], delimiter, fields, name)
+            return index, delimiter
+    return None
+
+
+def _are_header_words(cells: Iterable[str]) -> bool:
+    return all(_HEADER_WORD.fullmatch(header_key(cell)) for cell in cells)
 
 
 def _skip_title(lines: Sequence[str], delimiter: str, width: int, name: str) -> None:
@@ -148,9 +164,11 @@ def _used_columns(table: Sequence[tuple[int, list[str]]], fields: int) -> Sequen
 def _is_other_header(first: Row, wanted: Wanted, name: str) -> bool:
     """Whether a first row that does not name every field is a header. Doubtful cases are reported."""
     line, cells, _ = first
+    if _filled(cells) == 1 < len(cells):
+        _log.warning("%s:%d: read as data, with an empty cell; if it is a title, remove it", name, line)
     if any(len(cell.split()) != 1 for cell in cells):
         return False
-    if wanted.named(cells) or all(_HEADER_WORD.fullmatch(header_key(cell)) for cell in cells):
+    if wanted.named(cells) or _are_header_words(cells):
         positions = wanted.positions(cells, f"{name}:{line}")
         meaning = ", ".join(f"{cells[at]!r} as {field}" for field, at in positions.items())
         _log.warning(

@@ -40,6 +40,10 @@ def scan_lines(path: str | Path) -> Iterator[str | UserError]:
                 while raw and not raw.endswith(b"\n"):
                     raw = stream.readline(MAX_LINE_BYTES)
                 continue
+            if number == 1 and b"\r" in line and not raw.endswith(b"\n"):
+                cause = "lines end in a lone carriage return; save the file with LF or CRLF"
+                yield UserError(f"{display_name(path)}:1: {cause}")
+                continue
             try:
                 yield line.decode("utf-8-sig" if number == 1 else "utf-8")
             except UnicodeDecodeError as error:
