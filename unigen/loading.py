@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from unigen import plugins
-from unigen.checkpoint import Checkpoint
+from unigen.checkpoint import ASSETS, Checkpoint
 from unigen.codecs.base import Codec
 from unigen.composing import TEMPERATURE, TOP_P, Sampling
 from unigen.config import Count, Natural, Options, Share, build, field_names, nest
@@ -28,6 +28,7 @@ from unigen.hub import locate
 from unigen.task import Task
 
 CANDIDATE_COUNTS = ("lengths", "samples", "beam_size")  # the options by which decoders offer more candidates
+DRAFTER = "drafter"  # the folder among the assets where `accelerate` keeps one
 LIMITS, NO_LIMIT = ("max_tokens", "max_seconds"), 10**9
 
 
@@ -39,8 +40,11 @@ class LoadConfig:
     """`auto` is int8 on ONNX Runtime and fp32 on PyTorch."""
     device: str = "cpu"
     threads: Count | None = None
+    """By default the cores that this process may use."""
     batch_size: Count | None = None
+    """Rows in a batch. By default batches are sized in tokens."""
     trace: bool = False
+    """Keep the canvas after each pass."""
     timestamps: bool = False
     """Give each recognised word its time and confidence."""
     decoder: dict[str, Any] = field(default_factory=dict)
@@ -50,8 +54,12 @@ class LoadConfig:
     """Checkpoints with a causal head, which choose among the decoder's candidates."""
     rerank_weight: Share | None = None
     """Their share of a candidate's rank, by default 1. The rest is the model's own score."""
+    drafter: str | None = None
+    """A checkpoint whose outputs the decoder `verify` takes as drafts."""
     max_words: Count | None = None
+    """A budget for each output."""
     max_chars: Count | None = None
+    """The same in characters."""
     style: str | None = None
     """Short for `task.style`."""
     samples: Annotated[int, Meta(ge=1, le=100_000)] | None = None
@@ -61,6 +69,7 @@ class LoadConfig:
     top_p: Annotated[float, Meta(gt=0, le=1)] | None = None
     """Draw from the likeliest tokens that have this much probability together, by default 0.95."""
     seed: Natural | None = None
+    """Of those draws, by default 0."""
     template: str | None = None
     """The output, with `_` for each gap to fill."""
     length: Count | None = None
@@ -98,6 +107,11 @@ def load_generator(
     usual = {"name": "ctc_beam"} if has_terms and greedy else {}
     name, decoder = choose_decoder(checkpoint, usual | config.decoder)
     rerankers = [_find_reranker(locate(other), checkpoint) for other in config.rerank]
+    decoder.announce()
+    if drafter := config.drafter or next((checkpoint.folder / ASSETS).glob(DRAFTER), None):
+        _draft_with(
+            decoder, load_generator(drafter, {"threads": config.threads, "device": config.device}), checkpoint
+        )
     proposer = _proposer(name, decoder) if rerankers else None
     engine = _open_engine(checkpoint, decoder, config)
     if proposer:
@@ -117,6 +131,17 @@ def load_generator(
         sampling,
         controls_of(template=config.template, length=config.length, attribute=config.attribute),
     )
+
+
+def _draft_with(decoder: Decoder, drafter: Generator, checkpoint: Checkpoint) -> None:
+    from unigen.decoders.verify import Verify
+    from unigen.drafting.drafters import Outside
+
+    if not isinstance(decoder, Verify):
+        raise UserError("drafter= needs decoder=verify, and a left-to-right model")
+    if reason := checkpoint.task.unfit_teacher(drafter.task):
+        raise UserError(f"the drafter cannot read this model's inputs: {reason}")
+    decoder.outside = [Outside(checkpoint.codecs["target"].tokens(), drafter.texts)]
 
 
 def _as_text(value: Any) -> Any:
@@ -147,7 +172,7 @@ def _proposer(name: str, decoder: Decoder) -> Proposer:
 def _find_reranker(folder: Path, ranked: Checkpoint) -> tuple[Checkpoint, TeacherForcing]:
     checkpoint = Checkpoint(folder.absolute())
     heads = checkpoint.options["model"]["heads"]
-    if "causal" not in heads:
+    if "causal" not in heads or "rules" in heads["causal"]:
         raise UserError(f"rerank={folder} has no causal head to score with; give a run of model=ar")
     # The ranked model's limits have admitted the row, which another vocabulary may only spell at more length.
     checkpoint.adjust_task({key: NO_LIMIT for key in LIMITS if key in checkpoint.options["task"]})
@@ -168,7 +193,9 @@ def choose_decoder(checkpoint: Checkpoint, asked: Options) -> tuple[str, Decoder
     """The checkpoint's own decoder with these options changed, or another one; and its name."""
     own = checkpoint.options["decoder"]
     section = own | asked if asked.get("name", own["name"]) == own["name"] else asked
-    return section["name"], create_decoder(section, checkpoint.options["model"]["heads"], checkpoint.codecs)
+    decoder = create_decoder(section, checkpoint.options["model"]["heads"], checkpoint.codecs)
+    decoder.assets = checkpoint.folder / ASSETS
+    return section["name"], decoder
 
 
 def _lack(name: str, heads: Mapping[str, Options]) -> str | None:

@@ -53,6 +53,7 @@ For speech and pictures an input line is a path; input= may also be the file, or
 For text, each .txt or .md file of a folder is one input.
 Subtitles for several recordings, and synthesised speech, go to output=FOLDER.
 
+  column=NAME                            the header of the inputs, in a table
   timestamps=true                        with format=jsonl, each spoken word's time and confidence
   terms=[A,B]                            words that an editing or masked model must write, or CTC favours
   draft=FILE                             a line to start from for each input (editing models)
@@ -84,6 +85,7 @@ Without data options it uses the data that the checkpoint was trained with.
 Several hyp files are tested against the first, by paired bootstrap.
 
   resamples=N  seed=N  metrics=[A,B]
+  hyp_column=NAME  ref_column=NAME|[A,B]  source_column=NAME     headers, in tables
   tokenised_bleu=wmt14|iwslt14|LANGUAGE  also give the papers' BLEU""",
     ),
     "bench": Command(
@@ -112,8 +114,10 @@ The data defaults to the teacher's. Takes the options of `unigen train`, and:
     ),
     "export": Command(
         "export:export",
-        "copy a checkpoint for deployment, with its engine built",
-        "unigen export checkpoint=DIR out=DIR [precision=int8|fp32] [decoder=NAME] [decoder.OPTION=VALUE]",
+        "write a folder that runs without PyTorch",
+        """unigen export checkpoint=DIR out=DIR [precision=int8|fp32] [decoder=NAME] [decoder.OPTION=VALUE]
+
+Where it is to run: pip install -r DIR/requirements.txt""",
     ),
     "serve": Command(
         "serve:serve",
