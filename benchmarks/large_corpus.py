@@ -15,8 +15,9 @@ from pathlib import Path
 from unigen.console import table
 
 WORDS, LENGTHS = 5000, (3, 8)
-POLL_SECONDS = 0.02
-COMMANDS = {"train": ["train.max_steps=20", "train.stop_after=10", "device=cpu"], "check": []}
+POLL_SECONDS = 0.05
+COMMANDS = {"train": ["train.max_steps=1000", "train.stop_after=10", "device=cpu"], "check": []}
+SMALL = ["model=glat_ctc", "model.width=32", "model.feed_forward=64"]  # a larger one would hide any growth
 
 
 def write_corpus(path: Path, pairs: int) -> None:
@@ -53,7 +54,7 @@ def main(pairs: str = "2000000", *commands: str) -> None:
     for size in (int(pairs) // 10, int(pairs)):
         with tempfile.TemporaryDirectory() as folder:
             write_corpus(corpus := Path(folder, "train.tsv"), size)
-            given = ["task=mt", "model=glat_ctc", f"data.train={corpus}", f"out={folder}/run", "threads=1"]
+            given = ["task=mt", *SMALL, f"data.train={corpus}", f"out={folder}/run", "threads=1"]
             for name in commands or COMMANDS:
                 rows.append({"command": name, "pairs": size} | measure([name, *given, *COMMANDS[name]]))
     print(table(rows))

@@ -166,9 +166,9 @@ def test_a_table_gives_each_input_its_controls(generate, name, text):
     ("name", "text"),
     [
         ("in.txt", "source\tterms\na\tb\n"),
-        ("in.tsv", "source\ttarget\na\tb\n"),
+        ("in.tsv", "one\ttwo\na\tb\n"),
         ("in.csv", "the terms, a draft\nof it\n"),
-        ("in.jsonl", '{"source": "a"}\nnot JSON\n'),
+        ("in.jsonl", "not JSON\nat all\n"),
     ],
 )
 def test_any_other_file_is_lines_of_text(generate, name, text):

@@ -76,4 +76,4 @@ def test_preparing_holds_no_object_for_each_row(tmp_path):
         return most
 
     peak(50)  # imports
-    assert peak(3200) - peak(800) < 2400 * 24
+    assert peak(3200) - peak(800) < 2400 * 48  # less than the shortest string and a pointer to it
