@@ -18,7 +18,7 @@ from unigen.metrics.answers import AnswerScores
 from unigen.metrics.ngrams import Cider, Distinct
 from unigen.metrics.rouge import KINDS, Rouge
 from unigen.models.styled import omit_or_repeat
-from unigen_tasks.qa import nearest_span
+from unigen_tasks.qa.spans import nearest_span
 from unigen_tasks.summarization.search import SearchTeacher
 from unigen_tasks.summarization.speakers import Chat
 

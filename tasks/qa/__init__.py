@@ -1,7 +1,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from heapq import nsmallest
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -11,6 +10,7 @@ from unigen.data.files import suffix_of
 from unigen.data.lines import read_text
 from unigen.data.records import Columns, Record
 from unigen.data.squad import read_articles
+from unigen.derived.base import SourceWords
 from unigen.errors import UserError
 from unigen.metrics import EmptyOutputs
 from unigen.metrics.answers import AnswerScores
@@ -19,23 +19,10 @@ from unigen.metrics.ngrams import CaselessBleu
 from unigen.metrics.rouge import Rouge
 from unigen.streams import Example
 from unigen.task import Answer, Piece, TextTask
-from unigen.text.words import split_words
+from unigen_tasks.qa.spans import AnswerSpans, written_span
 
 PASSAGE = ("context", "passage", "text", "paragraph")
 SQUAD = re.compile(r'\s*\{.*?"paragraphs"\s*:\s*\[', re.DOTALL)
-NEARBY = 3  # word ends to try on each side of the best stretch of characters
-
-
-def nearest_span(written: str, passage: str) -> tuple[int, int]:
-    """The whole words of the passage that are most like the text."""
-    from rapidfuzz.fuzz import partial_ratio_alignment, ratio
-
-    found, words = partial_ratio_alignment(written, passage), split_words(passage)
-    assert found is not None
-    starts = nsmallest(NEARBY, (word.start for word in words), key=lambda at: abs(at - found.dest_start))
-    ends = nsmallest(NEARBY, (word.end for word in words), key=lambda at: abs(at - found.dest_end))
-    spans = [(start, end) for start in starts for end in ends if start < end]
-    return max(spans, key=lambda span: ratio(written.casefold(), passage[slice(*span)].casefold()))
 
 
 class QuestionAnswering(TextTask):
@@ -58,7 +45,8 @@ class QuestionAnswering(TextTask):
 
     def codecs(self) -> Mapping[str, Codec]:
         source, target = self.text_codecs()
-        return {"source": source.framing(tagged=True), "target": target}
+        derived = {"words": SourceWords(source), "spans": AnswerSpans(source)} if self.answers else {}
+        return {"source": source.framing(tagged=True), "target": target, **derived}
 
     def metrics(self) -> Sequence[Metric]:
         return [AnswerScores(), EmptyOutputs()] if self.answers else [CaselessBleu(), Rouge(), EmptyOutputs()]
@@ -108,7 +96,8 @@ class QuestionAnswering(TextTask):
     def join(self, request: Example, pieces: Sequence[Piece]) -> Answer:
         """An answer is always a stretch of the passage."""
         written, passage = pieces[0].values.get("target", "").strip(), str(request["source"])
-        if not (self.answers and written):
+        if not self.answers:
             return Answer(written, {})
-        start, end = nearest_span(written, passage)
-        return Answer(passage[start:end], {"start": start, "end": end})
+        if not (span := written_span(written, passage)):
+            return Answer("", {})
+        return Answer(passage[slice(*span)], {"start": span[0], "end": span[1]})

@@ -76,15 +76,22 @@ class FramingCodec(TokenCodec):
                 return ids
         raise self.too_long()
 
+    def _opening(self, text: str) -> list[int]:
+        tag = text.tag if self.tagged and isinstance(text, Framed) else None
+        return [*self._unframed(tag), self.start] if tag else []
+
     def encode(self, value: Any) -> NDArray[np.int64]:
         ids = self._unframed(value)
         if isinstance(value, Framed) and ids:
-            if self.tagged and value.tag:
-                ids = [*self._unframed(value.tag), self.start, *ids]
+            ids = self._opening(value) + ids
             for earlier in value.context[: self.context]:
                 with suppress(RowTooLong):  # it is reported as a row of its own
                     ids += [self.end, *self._unframed(earlier)][: max(0, self.room - len(ids))]
         return np.array(ids, np.int64)
+
+    def frames_at(self, text: str, offsets: Sequence[int]) -> NDArray[np.int64]:
+        """For places in a text, each one's token in the whole row, which may begin with a tag."""
+        return self.tokens_at(text, offsets)[1] + len(self._opening(text))
 
     def tokens_at(self, text: str, offsets: Sequence[int]) -> tuple[list[int], NDArray[np.int64]]:
         """Plain text's ids; and for places in it, counted in characters, the number of each one's token."""

@@ -56,7 +56,7 @@ class WordLevel(Decoder):
         texts = [request["source"] for request in batch.requests]
         words = list(map(split_words, texts))
         frames = [
-            self.source.tokens_at(text, [word.start for word in own])[1]
+            self.source.frames_at(text, [word.start for word in own])
             for text, own in zip(texts, words, strict=True)
         ]
         return words, engine.run(

@@ -46,7 +46,7 @@ class Derived(Codec):
     def located(self, source: str) -> tuple[list[Word], NDArray[np.int64]]:
         """The source's words, and the frame of each."""
         words = split_words(source)
-        return words, self.text.tokens_at(source, [word.start for word in words])[1]
+        return words, self.text.frames_at(source, [word.start for word in words])
 
 
 def fingerprint(word: str) -> int:

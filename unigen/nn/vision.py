@@ -1,6 +1,7 @@
 """Vision encoders from transformers: ViT and DINOv2."""
 
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any
 
 import torch
@@ -15,6 +16,8 @@ from unigen.errors import UserError
 from unigen.nn.backbone import Backbone
 from unigen.nn.encoder import Memory
 from unigen.nn.noise import Noise
+
+REMEMBERED_BYTES = 2**30
 
 
 class PretrainedVision(Backbone):
@@ -51,15 +54,30 @@ class PretrainedVision(Backbone):
         )
         self.rate_share = config.rate_share
         self.requires_grad_(config.rate_share > 0)
+        self.seen: dict[bytes, Tensor] = {}
 
     def frames(self, values: Tensor, lengths: Tensor) -> Tensor:
         return torch.full_like(lengths, 1 + (self.across // self.config.pooling) ** 2)
 
-    def forward(self, values: Tensor, lengths: Tensor, noise: Noise | None) -> Memory:
+    def _see(self, values: Tensor) -> Tensor:
         grid = values.float().reshape(-1, self.side // PATCH, self.side // PATCH, PATCH, PATCH, 3)
         pixels = grid.permute(0, 5, 1, 3, 2, 4).reshape(-1, 3, self.side, self.side)
         states = self.network((pixels - self.mean) / self.deviation, **self.options).last_hidden_state
         cells = F.avg_pool2d(states[:, 1:].mT.unflatten(2, (self.across, self.across)), self.config.pooling)
         states = torch.cat([states[:, :1], cells.flatten(2).mT], dim=1)
+        return F.layer_norm(states, states.shape[2:])
+
+    def _recall(self, values: Tensor) -> Tensor:
+        """A frozen network sees each picture once, while there is room to remember it."""
+        keys = [sha256(row.tobytes()).digest() for row in values.cpu().numpy()]
+        new = {key: row for row, key in enumerate(keys) if key not in self.seen}
+        found = dict(zip(new, self._see(values[list(new.values())]).cpu(), strict=True)) if new else {}
+        states = torch.stack([found[key] if key in found else self.seen[key] for key in keys])
+        if len(self.seen) * states[0].nbytes < REMEMBERED_BYTES:
+            self.seen |= found
+        return states.to(values.device)
+
+    def forward(self, values: Tensor, lengths: Tensor, noise: Noise | None) -> Memory:
+        states = self._see(values) if noise is None or self.rate_share else self._recall(values)
         positions = torch.arange(states.shape[1], device=values.device)[None]
-        return Memory(F.layer_norm(states, states.shape[2:]), self.frames(values, lengths), positions)
+        return Memory(states, self.frames(values, lengths), positions)
