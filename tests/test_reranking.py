@@ -73,8 +73,8 @@ def stepwise(folder):
             zip([head.codec.start, *ids], [*ids, head.codec.end], strict=True)
         ):
             seen = torch.ones(1, 1, at + 1, dtype=torch.bool)
-            logits, past = head.step(torch.tensor([[last]]), torch.tensor([[at]]), seen, context, past)
-            steps.append(float(logits[0, 0].log_softmax(-1)[token]))
+            states, past = head.extend(torch.tensor([[last]]), torch.tensor([[at]]), seen, context, past)
+            steps.append(float(head.output(states)[0, 0].log_softmax(-1)[token]))
         return np.mean(steps)
 
     return score

@@ -40,8 +40,8 @@ def stepwise(head, memory, tokens):
     context, past, logits = head.read(memory), (), []
     for place, token in enumerate([Letters.start, *tokens]):
         visible = torch.ones(1, 1, place + 1, dtype=torch.bool)
-        own, past = head.step(torch.tensor([[token]]), torch.tensor([[place]]), visible, context, past)
-        logits.append(own[0, 0].log_softmax(dim=0))
+        own, past = head.extend(torch.tensor([[token]]), torch.tensor([[place]]), visible, context, past)
+        logits.append(head.output(own)[0, 0].log_softmax(dim=0))
     return [float(own[token]) for own, token in zip(logits, [*tokens, Letters.end], strict=True)]
 
 

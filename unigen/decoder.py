@@ -10,6 +10,7 @@ A decoder's module must not import PyTorch at the top; a stage may import it in 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar
 
 from unigen.codecs.base import Codec
@@ -36,6 +37,9 @@ class Decoder(ABC):
     batch_tokens: ClassVar[int] = 384
     """The source tokens in a batch that keep a CPU core busy and still fit its cache."""
 
+    batch_rows = 0
+    """The most rows in a batch, if their tokens do not bound its memory."""
+
     honours: tuple[str, ...] = ()
     """The controls that it obeys: "terms", "draft", "template", "length", "attribute"."""
 
@@ -44,6 +48,9 @@ class Decoder(ABC):
 
     heads: Mapping[str, Options]
     """The options of the model's heads, set before `check`. One that is at its default may be absent."""
+
+    assets: Path | None = None
+    """The checkpoint's folder of fitted files."""
 
     def __init__(self, config: Any, codecs: Mapping[str, Codec]) -> None:
         self.config = config
@@ -56,6 +63,13 @@ class Decoder(ABC):
 
     def check(self) -> None:  # noqa: B027
         """Raise `UserError` if an option asks for what the heads cannot do."""
+
+    def announce(self) -> None:  # noqa: B027
+        """Say what a user who loads the model should know."""
+
+    def for_timing(self) -> Decoder | None:
+        """The search that also times its tokens, if it can do so without a CTC head."""
+        return None
 
     def for_budgets(self) -> Decoder:
         """The search for requests with a length budget. What still exceeds one is cut, and flagged."""

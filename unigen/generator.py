@@ -63,7 +63,7 @@ class Generator:
 
     def __post_init__(self) -> None:
         if self.timestamps and not self.times_words:
-            raise UserError("timestamps and subtitles need a speech recogniser with a ctc head")
+            raise UserError("timestamps and subtitles need a speech recogniser with a ctc head, or Whisper")
         if self.budget:
             require_budgets(self.task)
         if self.task.is_sampled:
@@ -89,9 +89,12 @@ class Generator:
 
     @property
     def times_words(self) -> bool:
-        return bool(self._audio and self._audio.in_order and "ctc" in self.decoder.heads)
+        can = "ctc" in self.decoder.heads or self.decoder.for_timing()
+        return bool(self._audio and self._audio.in_order and can)
 
     def timed(self) -> Decoder:
+        if own := self.decoder.for_timing():
+            return own
         timed = Timed(self.decoder)
         self.engine.prepare(timed.listener)
         return timed
@@ -124,6 +127,11 @@ class Generator:
                 raise UserError(f"input {number}: {output.error}")
             outputs.append(output)
         return outputs
+
+    def texts(self, requests: Sequence[Example]) -> list[str]:
+        """For another model's requests, without their controls."""
+        plain = ({name: request[name] for name in self.task.inputs} for request in requests)
+        return [output.text for output in self.stream(plain)]
 
     def sample(self, count: int | None = None, **controls: Any) -> list[Output]:
         """Texts from a model that needs no input: `count`, or as many as `samples=` said."""
@@ -256,7 +264,10 @@ class Generator:
         rows = {place: row for place, row in enumerate(waiting) if isinstance(row, _Row)}
         outputs = {place: row for place, row in enumerate(waiting) if isinstance(row, Output)}
         order = sorted(rows, key=sizes.__getitem__, reverse=True)
-        limits = WINDOW_TOKENS if self.batch_size else self._batch_tokens, self.batch_size or 0
+        limits = (
+            WINDOW_TOKENS if self.batch_size else self._batch_tokens,
+            self.batch_size or decoder.batch_rows,
+        )
         alike: dict[tuple[bool, bool], list[int]] = {}  # by whether they have a budget, and a layout
         for at in order:
             request = rows[at].request
@@ -276,9 +287,9 @@ class Generator:
         return [outputs[place] for place in range(len(waiting))]
 
     def _decode_long(self, example: Example, number: int, steering: Steering) -> Iterator[Part]:
-        audio, overlap = self._audio, self.times_words
+        audio, overlap = self._audio, self.times_words and "ctc" in self.decoder.heads  # its times are exact
         assert audio is not None
-        decoder = self.timed() if overlap else self.decoder
+        decoder = self.timed() if overlap or self.timestamps else self.decoder
         fitting = int(self._batch_tokens * audio.values_per_token / audio.rate / audio.window)
 
         def decode(engine: Engine, clips: Sequence[Any]) -> list[Output]:

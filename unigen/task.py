@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 from unigen.codecs.base import Codec
 from unigen.codecs.constraints import Controls
 from unigen.codecs.framed import FramingCodec
+from unigen.codecs.hub_text import HUB_TARGETS, HubText
 from unigen.codecs.pretrained import PretrainedText, Shortlist
 from unigen.codecs.text import TextCodec
 from unigen.config import Count, Options
@@ -197,17 +198,19 @@ class TextTask(Task):
         """The most subwords to learn; a small corpus gives fewer."""
         max_tokens: Count = 1024
         """Longer rows are refused."""
-        vocabulary: Literal["learnt", "borrowed"] = "learnt"
-        """Subwords learnt from the data, or those that came with `init=hf:NAME`."""
+        vocabulary: Literal["learnt", "borrowed", "transformers", "pruned"] = "learnt"
+        """Subwords learnt from the data; or a pretrained encoder's, a generative model's, or part of it."""
 
     main_metric: ClassVar[str] = "chrf"
     takes_budget: ClassVar[bool] = True
 
-    def text_codecs(self) -> tuple[FramingCodec, FramingCodec]:
+    def text_codecs(self, prefix: str = "") -> tuple[FramingCodec, FramingCodec]:
         """For the source and the target."""
         size, limit = self.config.vocabulary_size, self.config.max_tokens
         if self.config.vocabulary == "learnt":
             return (joint := TextCodec(size, limit)), joint
+        if target := HUB_TARGETS.get(self.config.vocabulary):
+            return HubText(limit, prefix), target(limit)
         return (source := PretrainedText(limit)), Shortlist(source, size, limit)
 
     def codecs(self) -> Mapping[str, Codec]:

@@ -6,6 +6,7 @@ from msgspec import Meta
 
 from unigen.codecs.audio import AudioCodec
 from unigen.codecs.base import Codec
+from unigen.codecs.hub_text import HUB_TARGETS
 from unigen.codecs.symbols import SymbolCodec
 from unigen.codecs.text import TextCodec
 from unigen.config import Positive
@@ -36,11 +37,12 @@ class SpeechTask(Task):
 
     def codecs(self) -> Mapping[str, Codec]:
         size, limit = self.config.vocabulary_size, self.config.max_tokens
+        borrowed = HUB_TARGETS.get(self.config.vocabulary, SymbolCodec)
         return {
             "source": AudioCodec(
                 SAMPLE_RATE, self.config.max_seconds, self.config.window_seconds, in_order=self.in_order
             ),
-            "target": TextCodec(size, limit) if self.config.vocabulary == "learnt" else SymbolCodec(limit),
+            "target": TextCodec(size, limit) if self.config.vocabulary == "learnt" else borrowed(limit),
         }
 
     def example(self, record: Record) -> Example:

@@ -40,6 +40,11 @@ class Codec(ABC):
     def fit(self, values: Iterable[Any]) -> None:  # noqa: B027
         """Learn a vocabulary or statistics from the training values."""
 
+    @property
+    def is_unfitted(self) -> bool:
+        """Whether `load` has brought only what `fit` starts from."""
+        return False
+
     def save(self, folder: Path) -> None:  # noqa: B027
         """Write what `fit` learnt; `folder` exists."""
 

@@ -18,13 +18,19 @@ def start(model: Model, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
     return head.limits(memory), *pack(head.read(memory))
 
 
-def advance(model: Model, state: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
-    """For a step's stage: the logits (batch, K, vocabulary), and the arrays that the stage returns last."""
+def extend(model: Model, state: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
+    """For a step's stage: the states (batch, K, width), and the arrays that the stage returns last."""
     tokens, positions, visible, *arrays = state
     split = len(arrays) // 2 + 1
     context, past = unpack(arrays[:split]), pair_up(arrays[split:])
-    logits, cache = model.heads["causal"].step(tokens, positions, visible, context, past)
-    return logits, flatten(cache)
+    states, cache = model.heads["causal"].extend(tokens, positions, visible, context, past)
+    return states, flatten(cache)
+
+
+def advance(model: Model, state: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
+    """The same, with the logits (batch, K, vocabulary)."""
+    states, cache = extend(model, state)
+    return model.heads["causal"].output(states), cache
 
 
 class Cache:
@@ -75,7 +81,10 @@ class Cache:
         xp = self.engine.xp
         self._held[:, -kept.shape[1] :] &= kept
         (used,) = xp.nonzero(xp.any(self._held, axis=0))
-        self._held, *self._past = (array[:, used] for array in (self._held, *self._past))
+        count, end = used.shape[0], int(used[-1]) + 1 if used.shape[0] else 0
+        taken = used if 4 * count < 3 * end else slice(end)  # a few gaps cost less than a copy
+        if count < self._held.shape[1]:
+            self._held, *self._past = (array[:, taken] for array in (self._held, *self._past))
 
     def select(self, rows: Array, *, same_sources: bool = False) -> None:
         """Keep, repeat or reorder rows. `same_sources` promises that each takes the place of a sibling."""

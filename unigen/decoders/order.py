@@ -1,5 +1,6 @@
 """The order in which a causal head writes, for the searches over its cache."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
@@ -53,6 +54,10 @@ class Sequential(Decoder):
         """The tokens of one pass, for a model that was trained with several sizes."""
 
     needs: ClassVar[tuple[str, ...]] = ("causal",)
+
+    @classmethod
+    def misfit(cls, heads: Mapping[str, Options]) -> str | None:
+        return "a causal head that unigen trained" if "rules" in heads["causal"] else None
 
     @cached_property
     def order(self) -> Order:

@@ -6,12 +6,13 @@ import transformers
 
 from unigen.checkpoint import CARD
 from unigen.errors import UserError
-from unigen.hub import encoders, recognisers
+from unigen.hub import encoders, generators, recognisers
 from unigen.hub.fetching import fetch
 from unigen.storage import write_text
 
 CONVERTERS = (
     dict.fromkeys(recognisers.FAMILY, recognisers.convert)
+    | dict.fromkeys(generators.LOADERS, generators.convert)
     | dict.fromkeys(encoders.TEXT, encoders.convert_text)
     | dict.fromkeys(encoders.VISION, encoders.convert_vision)
 )

@@ -30,6 +30,14 @@ class Shifted(NamedTuple):
     scored: Tensor  # (batch, time) bool, up to and including the end token
 
 
+class Forced(NamedTuple):
+    """What a drafter learns from."""
+
+    states: Tensor  # (batch, time, width)
+    following: Tensor  # (batch, time) the token that each state chose, the last being the end
+    lengths: Tensor
+
+
 def shift(
     tokens: Tensor,  # (batch, time)
     lengths: Tensor,  # (batch,)
@@ -81,7 +89,7 @@ class CausalHead(GrowingHead):
         vectors: Tensor = self.embedding(tokens)
         return vectors
 
-    def step(
+    def extend(
         self,
         tokens: Tensor,  # (batch, K)
         positions: Tensor,  # (batch, K)
@@ -89,10 +97,10 @@ class CausalHead(GrowingHead):
         context: Context,
         past: Sequence[KeysValues],
     ) -> tuple[Tensor, list[KeysValues]]:
-        """Logits (batch, K, vocabulary) for the token one group after each of K, and the longer cache."""
+        """States (batch, K, width) that predict the token one group after each of K, and the longer cache."""
         assert self.stack is not None
         states, cache = self.stack(self.embed(tokens, positions, visible), positions, visible, context, past)
-        return self.output(states), cache
+        return states, cache
 
     def forced_states(self, source: Memory | Context, shifted: Shifted) -> Tensor:
         assert self.stack is not None
@@ -101,6 +109,11 @@ class CausalHead(GrowingHead):
         context = self.read(source) if isinstance(source, Memory) else source
         states: Tensor = self.stack(vectors, positions, visible, context)[0]
         return states  # (batch, time, width)
+
+    def forced(self, memory: Memory, batch: Batch) -> Forced:
+        target = batch[self.config.stream]
+        shifted = shift(target.values, target.lengths, self.codec)
+        return Forced(self.forced_states(memory, shifted), shifted.following, target.lengths + 1)
 
     def log_probabilities(self, source: Memory | Context, tokens: Tensor, lengths: Tensor) -> Tensor:
         """(batch,) the mean log-probability of tokens in reading order, and of the end token after them."""

@@ -1,0 +1,34 @@
+"""A left-to-right model's generation settings, as transformers defines them."""
+
+from dataclasses import dataclass, field
+
+from unigen.config import Count, Natural, Positive
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Rules:
+    """A length counts the opening, and a decoder-only model's prompt."""
+
+    ends: tuple[int, ...]
+    opening: tuple[int, ...] = ()
+    """The tokens before the first choice. With none, the model goes on from the input."""
+    room: Count = 2**30
+    """The positions that the model has."""
+    max_length: Count | None = None
+    max_new_tokens: Count | None = None
+    min_length: Natural = 0
+    min_new_tokens: Natural = 0
+    forces_end: bool = False
+    """The last token that the length allows is an end."""
+    no_repeat_ngram_size: Natural = 0
+    repetition_penalty: Positive = 1.0
+    top_k: Natural = 0
+    """A sample is drawn from this many of the likeliest tokens; 0 is all."""
+    suppressed: tuple[int, ...] = ()
+    suppressed_first: tuple[int, ...] = ()
+    languages: dict[str, int] = field(default_factory=dict)
+    """Whisper's. One of them follows the first token of the opening."""
+    first_time: int | None = None
+    """Whisper's token for second 0. The opening then ends with the one that forbids times."""
+    unfollowed: tuple[str, ...] = ()
+    """The model's settings that unigen does not follow."""
