@@ -1,6 +1,7 @@
 """How a model is laid out over the processes: alone, a copy in each (DDP), or a shard in each (FSDP)."""
 
 import copy
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import chain
@@ -77,13 +78,20 @@ class Sharded(Layout):
         from torch.distributed.device_mesh import DeviceMesh
         from torch.distributed.fsdp import FSDPModule, fully_shard
 
-        mesh = DeviceMesh.from_group(self._join(device), device.type)
+        # A linear layer's output is such a view, and no layer changes another's output in place.
+        warnings.filterwarnings("ignore", "FSDP2-wrapped module .* returned a view tensor")
+        self._group = self._join(device)
+        mesh = DeviceMesh.from_group(self._group, device.type)
         self._device, twin = device, copy.deepcopy(self.model).eval()
         self._spare = copy.deepcopy(self.model) if self.cluster.leads else None
         wholes = list(self.model.parameters())
         for model in (self.model, twin):
+            scalars = {weight for weight in model.parameters() if not weight.ndim}  # each process keeps them
+            for weight in scalars:
+                weight.data = weight.data.to(device)
             for unit in (*_layers(model), model):  # each moves to the device as it is sharded
-                fully_shard(unit, mesh=mesh).set_reduce_scatter_unused_params(True, recurse=False)
+                sharded = fully_shard(unit, mesh=mesh, ignored_params=scalars)
+                sharded.set_reduce_scatter_unused_params(True, recurse=False)
         shards = dict(zip(wholes, self.model.parameters(), strict=True))
         for group in optimizer.param_groups:
             group["params"] = [shards[weight] for weight in group["params"]]
@@ -110,6 +118,10 @@ class Sharded(Layout):
             for number, weight in enumerate(self.model.parameters()):
                 if number not in used:
                     weight.grad = None
+                elif not weight.ndim:
+                    grad = torch.zeros_like(weight) if weight.grad is None else weight.grad
+                    distributed.all_reduce(grad, group=self._group)
+                    weight.grad = grad / self.cluster.size
             self._used.clear()
 
     @contextmanager

@@ -1,6 +1,6 @@
 """Tensors of which, under FSDP, each process holds some rows. An ordinary tensor is its own shard."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, TypeIs
 
 import torch
@@ -22,6 +22,16 @@ def local(tensor: Tensor) -> Tensor:
 def whole(tensor: Tensor) -> Tensor:
     """All processes must ask for it together."""
     return tensor.full_tensor() if _is_sharded(tensor) else tensor
+
+
+def clip_gradients(weights: Iterable[Tensor], most: float) -> float:
+    """As `clip_grad_norm_`, which cannot mix shards with whole tensors. Return the norm that they had."""
+    grads = [weight.grad for weight in weights if weight.grad is not None]
+    kinds = [grad for grad in grads if _is_sharded(grad)], [grad for grad in grads if not _is_sharded(grad)]
+    norms = [whole(torch.nn.utils.get_total_norm(own, foreach=True)) for own in kinds if own]
+    norm = torch.linalg.vector_norm(torch.stack(norms))
+    torch._foreach_mul_(list(map(local, grads)), (most / (norm + 1e-6)).clamp(max=1))
+    return float(norm)
 
 
 def sharded_like(model: Tensor, tensor: Tensor) -> Tensor:

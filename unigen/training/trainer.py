@@ -22,7 +22,7 @@ from unigen.training.gradient import accumulate
 from unigen.training.journal import Journal, journal
 from unigen.training.optimizer import build_optimizer, has_fast_bf16
 from unigen.training.parallel import lay_out
-from unigen.training.shards import local, whole
+from unigen.training.shards import clip_gradients, local
 from unigen.training.state import STATE, State
 from unigen.training.stopping import Interrupted, Stop, on_signals
 from unigen.training.validation import Validator
@@ -126,7 +126,8 @@ class Trainer:
             layout=self.layout,
         )
         weights: list[torch.Tensor] = list(state.model.parameters())
-        norm = float(whole(torch.nn.utils.clip_grad_norm_(weights, config.clip, foreach=True)))
+        with torch.no_grad():
+            norm = clip_gradients(weights, config.clip)
         if not math.isfinite(norm):
             self.cluster.fail(f"training diverged at step {state.step}; start again with a lower train.rate")
         rate = config.rate_at(state.step, self.progress)
