@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from unigen import plugins
-from unigen.cli import bench, check, evaluate, export, generate, importing, listing, new, serve
+from unigen.cli import accelerate, bench, check, evaluate, export, generate, importing, listing, new, serve
 from unigen.cli.usage import COMMANDS
 from unigen.config import as_options
 from unigen.data.splits import DataConfig
@@ -27,6 +27,7 @@ SCHEMAS = {
     "generate": [generate.GenerateConfig, LoadConfig],
     "evaluate": [evaluate.EvaluateConfig, LoadConfig],
     "score": [evaluate.ScoreConfig],
+    "accelerate": [accelerate.AccelerateConfig, LoadConfig],
     "bench": [bench.BenchConfig, LoadConfig],
     "export": [export.ExportConfig],
     "serve": [serve.ServeConfig, LoadConfig],

@@ -90,7 +90,7 @@ def marian_tokenizer(folder):
     return transformers.MarianTokenizer(*(str(folder / name) for name in ("spm", "spm", "vocabulary")))
 
 
-def saved(folder, family):
+def saved(folder, family, **further):
     """The network and its tokenizer, both saved in the folder."""
     sizes, settings = FAMILIES[family]
     folder.mkdir(exist_ok=True)
@@ -109,7 +109,9 @@ def saved(folder, family):
     network = loader.from_config(
         transformers.AutoConfig.for_model(family, vocab_size=len(tokenizer), **IDS, **sizes)
     )
-    network.generation_config.update(**{"max_new_tokens": 24, "forced_eos_token_id": None} | settings)
+    network.generation_config.update(
+        **{"max_new_tokens": 24, "forced_eos_token_id": None} | settings | further
+    )
     network.save_pretrained(folder)
     return network.eval(), transformers.AutoTokenizer.from_pretrained(folder)
 
@@ -170,7 +172,7 @@ def test_a_repository_s_own_code_never_runs(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def saved_whisper(folder):
+def saved_whisper(folder, *, ends=False):
     backend = byte_tokenizer([])
     names = [
         "<|endoftext|>",
@@ -200,6 +202,9 @@ def saved_whisper(folder):
         suppress_tokens=[*range(start, untimed)],
         begin_suppress_tokens=[end],
     )
+    if ends:  # a random model seldom does, or writes whole characters
+        own = {"eos_token_id": [end, *range(1, 50)], "suppress_tokens": [*range(58, len(tokenizer))]}
+        network.generation_config.update(**own, min_new_tokens=2)
     for part in (network, tokenizer):
         part.save_pretrained(folder)
     return network, backend, untimed

@@ -89,7 +89,7 @@ class Decoder(ABC):
     def sibling[Other: Decoder](self, kind: type[Other], config: Any = None) -> Other:
         """Another search of the same model."""
         other = kind(config or kind.Config(), self.codecs)
-        other.heads = self.heads
+        other.heads, other.assets = self.heads, self.assets
         return other
 
     @abstractmethod

@@ -45,6 +45,10 @@ class Engine(ABC):
         """Do independent jobs, side by side where that is faster. An iterator is read only a little ahead."""
         return (work(self, job) for job in jobs)
 
+    def apart(self) -> list[Engine]:
+        """Engines that share this one's cores, and do more in all by each running its own batches."""
+        return [self]
+
     def eager(self) -> Engine:
         """The PyTorch engine of the same weights, which has the `model` itself."""
         return self

@@ -28,7 +28,7 @@ from unigen.hub import locate
 from unigen.task import Task
 
 CANDIDATE_COUNTS = ("lengths", "samples", "beam_size")  # the options by which decoders offer more candidates
-DRAFTER = "drafter"  # the folder among the assets where `accelerate` keeps one
+DRAFTER = "drafter"  # the folder inside a checkpoint where `accelerate` keeps one
 LIMITS, NO_LIMIT = ("max_tokens", "max_seconds"), 10**9
 
 
@@ -108,9 +108,11 @@ def load_generator(
     name, decoder = choose_decoder(checkpoint, usual | config.decoder)
     rerankers = [_find_reranker(locate(other), checkpoint) for other in config.rerank]
     decoder.announce()
-    if drafter := config.drafter or next((checkpoint.folder / ASSETS).glob(DRAFTER), None):
+    if drafter := config.drafter or (name == "verify" and next(checkpoint.folder.glob(DRAFTER), None)):
         _draft_with(
-            decoder, load_generator(drafter, {"threads": config.threads, "device": config.device}), checkpoint
+            decoder,
+            load_generator(drafter, {key: getattr(config, key) for key in ("engine", "threads", "device")}),
+            checkpoint,
         )
     proposer = _proposer(name, decoder) if rerankers else None
     engine = _open_engine(checkpoint, decoder, config)

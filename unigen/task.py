@@ -210,7 +210,7 @@ class TextTask(Task):
         if self.config.vocabulary == "learnt":
             return (joint := TextCodec(size, limit)), joint
         if target := HUB_TARGETS.get(self.config.vocabulary):
-            return HubText(limit, prefix), target(limit)
+            return HubText(limit, prefix if target is HubText else ""), target(limit)
         return (source := PretrainedText(limit)), Shortlist(source, size, limit)
 
     def codecs(self) -> Mapping[str, Codec]:

@@ -24,19 +24,23 @@ def clock(system: System) -> Clock:
     return lambda inputs: [_seconds(system, [item]) for item in inputs]
 
 
-def latencies(systems: Mapping[str, System], inputs: Sequence[Any]) -> dict[str, dict[str, float]]:
+def latencies(
+    systems: Mapping[str, System], inputs: Sequence[Any], **turns: int
+) -> dict[str, dict[str, float]]:
     """Milliseconds for one input at a time."""
-    return take_turns({name: clock(system) for name, system in systems.items()}, inputs)
+    return take_turns({name: clock(system) for name, system in systems.items()}, inputs, **turns)
 
 
-def take_turns(clocks: Mapping[str, Clock], inputs: Sequence[Any]) -> dict[str, dict[str, float]]:
+def take_turns(
+    clocks: Mapping[str, Clock], inputs: Sequence[Any], *, warm_up: int = WARM_UP, turn: int = TURN
+) -> dict[str, dict[str, float]]:
     """Each clock's latencies, in milliseconds. They take turns, so that a busy moment slows them alike."""
     times: dict[str, list[float]] = {name: [] for name in clocks}
     for run in clocks.values():
-        run(inputs[:WARM_UP])
-    for start in range(0, len(inputs), TURN):
+        run(inputs[:warm_up])
+    for start in range(0, len(inputs), turn):
         for name, run in clocks.items():
-            times[name] += [1000 * seconds for seconds in run(inputs[start : start + TURN])]
+            times[name] += [1000 * seconds for seconds in run(inputs[start : start + turn])]
     return {
         name: {f"p{rank}_ms": float(np.percentile(taken, rank)) for rank in (50, 95, 99)}
         | {"mean_ms": float(np.mean(taken))}
@@ -44,7 +48,12 @@ def take_turns(clocks: Mapping[str, Clock], inputs: Sequence[Any]) -> dict[str, 
     }
 
 
-def throughputs(systems: Mapping[str, System], inputs: Sequence[Any], rounds: int = 3) -> dict[str, float]:
-    """Inputs a second when given all at once: the median round, after one to warm up."""
-    times = [[_seconds(system, inputs) for system in systems.values()] for _ in range(rounds + 1)]
+def throughputs(
+    systems: Mapping[str, System], inputs: Sequence[Any], rounds: int = 3, *, warm_up: int | None = None
+) -> dict[str, float]:
+    """Inputs a second when given all at once: the median round, after one on `warm_up` of them, or all."""
+    times = [
+        [_seconds(system, own) for system in systems.values()]
+        for own in (inputs[:warm_up], *[inputs] * rounds)
+    ]
     return dict(zip(systems, (len(inputs) / np.median(times[1:], axis=0)).tolist(), strict=True))

@@ -17,7 +17,7 @@ class TextPairs(TextTask):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(TextTask.Config):
         prefix: str = ""
-        """For a model from transformers: text before every input, such as T5's `summarize: `."""
+        """Text before every input of a model or teacher from transformers, such as T5's `summarize: `."""
 
         def __post_init__(self) -> None:
             if self.prefix and self.vocabulary not in HUB_TARGETS:

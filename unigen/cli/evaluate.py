@@ -59,7 +59,11 @@ class ScoreConfig:
 
 
 def read_test_rows(
-    folder: str, loading: Options, asked: Options, split: Literal["test", "valid"], owner: str | None = None
+    folder: str,
+    loading: Options,
+    asked: Options,
+    split: Literal["train", "valid", "test"],
+    owner: str | None = None,
 ) -> list[evaluation.Row]:
     """A split of the data that the `data.*` options name; by default, of `owner`'s or `folder`'s own."""
     checkpoint = Checkpoint(locate(folder))

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from unigen.cli.arguments import parse, report
 from unigen.cluster import led
@@ -45,11 +46,13 @@ def _train(arguments: Sequence[str], *, needs_teacher: bool) -> int:
 
 
 def _conclude(threads: int | None, result: run.Result) -> None:
-    def load(folder: Path) -> Generator:
-        return load_generator(folder, {"threads": threads, "device": str(result.device)})
+    def load(folder: Path, **options: Any) -> Generator:
+        return load_generator(folder, {"threads": threads, "device": str(result.device)} | options)
 
     generator = load(result.folder)  # builds the engine, so that the first `generate` is quick
-    if teachers := {name: load(path) for name, path in result.teachers.items() if path.exists()}:
+    if teachers := {
+        name: load(path, **result.prompting) for name, path in result.teachers.items() if path.exists()
+    }:
         print(f"On the {len(result.valid)} validation rows:")
         report(_compare(teachers | {"student": generator}, result), "text")
     else:

@@ -112,6 +112,17 @@ The data defaults to the teacher's. Takes the options of `unigen train`, and:
   teacher=[A,B]  loss=ddrs               learn from several teachers
   backward_teacher=DIR  extra_targets=FILE               reverse distillation and back-translation""",
     ),
+    "accelerate": Command(
+        "accelerate:accelerate",
+        "make a left-to-right model faster, with the same outputs",
+        """unigen accelerate checkpoint=DIR|hf:NAME input=FILE out=DIR [train.max_minutes=10]
+
+It decodes the sample, trains drafters on the outputs, times them, and keeps the fastest mix.
+
+  data.train=FILE  data=NAME             pairs in the place of input=; by default the checkpoint's own
+  drafters=[copy,ngrams,jacobi,medusa,block]             those to try
+  drafter=CHECKPOINT                     also try this model's outputs as drafts""",
+    ),
     "export": Command(
         "export:export",
         "write a folder that runs without PyTorch",
@@ -153,7 +164,7 @@ For Conformer Mask-CTC and CTC models, and the CTC branch of a hybrid one.
 
 
 def overview() -> str:
-    commands = "".join(f"  {name:<10}{command.summary}\n" for name, command in COMMANDS.items())
+    commands = "".join(f"  {name:<12}{command.summary}\n" for name, command in COMMANDS.items())
     return (
         "unigen: models that write a whole output in one or a few parallel passes\n\n"
         f"usage: unigen COMMAND key=value ...\n\n{commands}\n"

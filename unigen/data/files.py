@@ -57,7 +57,8 @@ def read_unpaired(paths: Sequence[str], columns: Columns) -> Sequence[Record] | 
         lines = Spool(read_lines(path))
         if any("\t" in line.strip() for line in lines):
             return None
-        return Spool(Record({"source": own}, f"{path}:{n}") for n, own in enumerate(lines, 1) if own.strip())
+        numbered, folder = enumerate(lines, 1), Path(path).parent
+        return Spool(Record({"source": own}, f"{path}:{n}", folder) for n, own in numbered if own.strip())
     if (pairs := read_named(path, columns)) is not None:
         return pairs
     if (sources := read_named(path, {"source": columns["source"]})) is None:

@@ -97,11 +97,15 @@ class OnnxEngine(Engine):
         if self.threads == 1 or len(first) < self.threads:
             yield from super().map(work, chain(first, rest))
             return
-        alone = copy(self)
-        alone.threads = 1
+        alone = self.apart()[0]
         with ThreadPoolExecutor(self.threads) as pool:
             results = pool.map(partial(work, alone), chain(first, rest), buffersize=ahead)
             yield from results if ahead else list(results)
+
+    def apart(self) -> list[Engine]:
+        alone = copy(self)
+        alone.threads = 1
+        return [alone] * self.threads
 
     def eager(self) -> Engine:
         return self._eager()

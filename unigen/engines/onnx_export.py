@@ -16,15 +16,17 @@ from torch import Tensor, nn
 from unigen.checkpoint import Checkpoint
 from unigen.decoder import Decoder
 from unigen.engine import Stage
-from unigen.engines.onnx_modules import FRAME_SCALED, fuse
+from unigen.engines.onnx_modules import FRAME_SCALED, STEP_SCALED, fuse
 from unigen.engines.onnx_rewrites import quantise_early
 from unigen.engines.rehearsal import input_ranges, stage_inputs
+from unigen.errors import UserError
 from unigen.model import Model
 from unigen.nn.backbone import Borrowed
 from unigen.storage import replacing
 from unigen.stored import checksums
 
 OPSET = 23
+LARGEST_WEIGHTS = 2**31 - 2**25  # bytes; protobuf's limit, less room for the nodes
 
 
 def _divide(self: Any, other: Any, rounding_mode: str | None = None) -> Any:
@@ -81,10 +83,13 @@ def export_stages(
         quantise_early(program.model.graph)
         for node in program.model.graph.all_nodes():
             node.metadata_props.clear()  # stack traces, with the paths of this machine
-        if "unigen" in program.model.opset_imports:
-            function = onnx_ir.serde.deserialize_function(parse_function(FRAME_SCALED))
+        for source in (FRAME_SCALED, STEP_SCALED) if "unigen" in program.model.opset_imports else ():
+            function = onnx_ir.serde.deserialize_function(parse_function(source))
             program.model.functions[function.identifier()] = function
             program.model.opset_imports.update(function.opset_imports)
+        weights = (own.const_value for own in program.model.graph.initializers.values())
+        if sum(own.nbytes for own in weights if own is not None) > LARGEST_WEIGHTS:
+            raise UserError("this model is too large for one ONNX graph of 2 GB; use engine=torch")
         program.model.producer_name = f"unigen, checksum: sha256-{checksums.BLANK}"  # the file's first text
         with replacing(path) as draft:
             program.save(draft, external_data=False)

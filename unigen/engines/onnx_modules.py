@@ -12,6 +12,7 @@ from unigen.nn.layers import DotProduct
 THINNEST = (
     16  # a layer with fewer inputs or outputs costs nothing in fp32, and these are usually measurements
 )
+STEPPING = ("heads.causal.", "heads.medusa.", "heads.block_draft.")
 HEADROOM = 1.1  # for inputs a little beyond those of the validation set
 
 # One node to PyTorch's exporter, whose time grows with their number. ONNX Runtime inlines it.
@@ -37,6 +38,24 @@ FrameScaled (inputs, weight, weight_steps) => (outputs) {
     levels = Reshape (flat_levels, shape)
     products = com.microsoft.MatMulIntegerToFloat (levels, weight, one, weight_steps, zero)
     outputs = Mul (products, steps)
+}
+"""
+
+# The same for a decoder's few positions, where each operator's start costs more than its work.
+STEP_SCALED = """
+<domain: "unigen", opset_import: ["": 23, "com.microsoft": 1]>
+StepScaled (inputs, weight, weight_steps) => (outputs) {
+    last = Constant <value_ints = [-1]> ()
+    faintest = Constant <value_float = 1e-12> ()
+    step = Constant <value_float = 0.007874016> ()
+    zero = Constant <value = uint8 {128}> ()
+    sizes = Abs (inputs)
+    most = ReduceMax (sizes, last)
+    peaks = Max (most, faintest)
+    shares = Div (inputs, peaks)
+    levels = QuantizeLinear (shares, step, zero)
+    products = com.microsoft.MatMulIntegerToFloat (levels, weight, step, weight_steps, zero)
+    outputs = Mul (products, peaks)
 }
 """
 
@@ -83,9 +102,13 @@ class Int8Linear(Int8Product):
 class FrameScaledLinear(Int8Product):
     """Each frame takes its own scale: slower, but it needs no calibration and resolves the quiet frames."""
 
+    def __init__(self, linear: nn.Linear, bits: int, *, in_steps: bool = False) -> None:
+        super().__init__(linear, bits)
+        self.function = "unigen::StepScaled" if in_steps else "unigen::FrameScaled"
+
     def forward(self, inputs: Tensor) -> Tensor:
         outputs = symbolic(
-            "unigen::FrameScaled",
+            self.function,
             (inputs, self.weight, self.weight_steps),
             dtype=torch.float32,
             shape=(*inputs.shape[:-1], self.weight.shape[1]),
@@ -117,5 +140,8 @@ def fuse(model: nn.Module, ranges: Mapping[str, Sequence[float] | None], bits: i
         ):
             fixed = ranges[name]
             model.set_submodule(
-                name, FrameScaledLinear(module, bits) if fixed is None else Int8Linear(module, fixed, bits)
+                name,
+                FrameScaledLinear(module, bits, in_steps=name.startswith(STEPPING))
+                if fixed is None
+                else Int8Linear(module, fixed, bits),
             )

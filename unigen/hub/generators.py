@@ -1,16 +1,20 @@
 """A left-to-right model from transformers as a checkpoint of the task `seq2seq` or `asr`."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
 import transformers
 
 from unigen import plugins
 from unigen.checkpoint import Checkpoint, Findings
+from unigen.codecs.base import Codec
 from unigen.codecs.hub_text import Form, HubText
 from unigen.config import Options, as_options, build, without
 from unigen.console import note
 from unigen.drafting.rules import Rules
+from unigen.drafting.writing import USUAL_NEW_TOKENS
 from unigen.errors import UserError
 from unigen.hub import tokenizers
 from unigen.hub.fetching import fetch
@@ -140,3 +144,13 @@ def convert(name: str, config: Any, folder: Path) -> None:
     _load(model := Model(build(Model.Config, options), codecs), network)
     stored = {"task": task, "model": options, "decoder": {"name": "verify"}, "data": {}}
     Checkpoint.create(folder, stored, codecs).publish(weights_of(model), Findings())
+
+
+def own_outputs(name: str, codecs: Mapping[str, Codec], texts: Sequence[str]) -> list[str]:
+    """What transformers writes with an encoder-decoder model's own settings, such as a beam."""
+    network = load_network(name, fetch(transformers.AutoConfig, name))
+    own = network.generation_config
+    limit = {} if own.max_length or own.max_new_tokens else {"max_new_tokens": USUAL_NEW_TOKENS}
+    rows = (torch.from_numpy(codecs["source"].encode(text))[None] for text in texts)
+    written = (network.generate(row, attention_mask=torch.ones_like(row), **limit)[0] for row in rows)
+    return [codecs["target"].decode(ids.numpy()) for ids in written]

@@ -11,16 +11,15 @@ from torch.nn import functional as F
 
 from unigen.config import Count, Share
 from unigen.errors import UserError
-from unigen.model import Briefing, Head, Lesson, Loss, Parts, Sibling
+from unigen.model import Head, Lesson, Loss, Parts, Sibling
 from unigen.models.causal import Forced
 from unigen.models.tokens import token_counts
 from unigen.nn.backbone import Borrowed
 from unigen.nn.encoder import Memory
 from unigen.nn.layers import Size, within
 from unigen.nn.transformer import Context, Transformer
-from unigen.streams import Batch, Stream
+from unigen.streams import Batch
 
-FORCED = "forced"  # the stream of the frozen model's states, which the first drafter adds for the others
 CANDIDATES, DECAY = 3, 0.8  # for each position; of a loss's weight with each position further
 MOST_BLOCKS = 32  # of one row in one step
 
@@ -73,20 +72,17 @@ class DraftHead(Head, Borrowed):
         shares, slots = self.output(vectors).float().softmax(dim=2).topk(CANDIDATES, dim=2)
         return self.words[slots], shares
 
-    def brief(self, memory: Memory, batch: Batch, lesson: Lesson) -> Briefing:
-        if FORCED not in batch.streams:
-            with torch.no_grad():
-                states, following, lengths = self.causal().forced(memory, batch)
-            batch = Batch({**batch.streams, FORCED: Stream(FORCED, states, lengths, following)}, batch.rows)
-        return Briefing(memory, batch)
-
     @abstractmethod
     def taught(self, memory: Memory, forced: Forced, wanted: Tensor, lesson: Lesson) -> tuple[Tensor, Tensor]:
         """Vectors (batch, n, ahead, width), and their part of `wanted` (batch, time, ahead)."""
 
     def loss(self, memory: Memory, batch: Batch, lesson: Lesson) -> Loss:
-        stream, ahead, other = batch[FORCED], self.config.ahead, len(self.words)
-        forced = Forced(stream.values, stream.offsets, stream.lengths)
+        with torch.no_grad():
+            forced = self.causal().forced(memory, batch)
+        return self.loss_on(memory, forced, lesson)
+
+    def loss_on(self, memory: Memory, forced: Forced, lesson: Lesson) -> Loss:
+        ahead, other = self.config.ahead, len(self.words)
         slots = self.slots[forced.following].where(within(forced.lengths, forced.following.shape[1]), other)
         wanted = F.pad(slots, (0, ahead), value=other)[:, 1:].unfold(1, ahead, 1)
         vectors, wanted = self.taught(memory, forced, wanted, lesson)

@@ -20,6 +20,7 @@ from unigen.nn.layers import divide_down, within
 from unigen.nn.noise import Noise
 
 WINDOW, HOP, RATE = 400, 160, 16_000  # Whisper's, in samples
+SILENCE = 6 * HOP  # after a clip, so that its last frame is the same in any batch
 
 
 class HubEncoder(Backbone):
@@ -72,9 +73,12 @@ class HubEncoder(Backbone):
 
 
 class WhisperEncoder(HubEncoder):
-    """It always hears thirty seconds. Heads of our own read only the frames of the recording."""
+    @dataclass(frozen=True, kw_only=True, slots=True)
+    class Config(HubEncoder.Config):
+        pads: bool = True
+        """Hear every recording as thirty seconds, as Whisper's decoder needs. A student does not."""
 
-    def __init__(self, config: HubEncoder.Config, codec: Codec) -> None:
+    def __init__(self, config: Config, codec: Codec) -> None:
         super().__init__(config, codec)
         own = self.network.config
         self.samples = 2 * HOP * own.max_source_positions
@@ -88,10 +92,18 @@ class WhisperEncoder(HubEncoder):
 
     def forward(self, values: Tensor, lengths: Tensor, noise: Noise | None) -> Memory:
         with torch.autocast(values.device.type, enabled=False):
-            padded = F.pad(values, (0, self.samples))[:, None, : self.samples]
+            padded = F.pad(values, (0, self.samples if self.config.pads else SILENCE))[
+                :, None, : self.samples
+            ]
             parts = F.conv1d(F.pad(padded, (WINDOW // 2,) * 2, "reflect"), self.waves, stride=HOP)[..., :-1]
             real, imaginary = (parts * parts).chunk(2, dim=1)
             mel = (self.filters @ (real + imaginary)).clamp(min=1e-10).log10()
             mel = (mel.maximum(mel.amax(dim=(1, 2), keepdim=True) - 8) + 4) / 4
-        states = self.network(mel, reading=Reading()).last_hidden_state
-        return Memory(states, self.frames(values, lengths), None, states)
+        network, frames = self.network, self.frames(values, lengths)
+        states = F.gelu(network.conv2(F.gelu(network.conv1(mel)))).mT
+        states = states + network.embed_positions(torch.arange(states.shape[1], device=states.device))
+        bias = None if self.config.pads else as_bias(within(frames, states.shape[1])[:, None])
+        for layer in network.layers:
+            states = layer(states, None, reading=Reading(source_bias=bias))
+        states = network.layer_norm(states)
+        return Memory(states, frames, None, states)

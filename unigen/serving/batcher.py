@@ -34,14 +34,18 @@ class Job:
 
 
 class Batcher:
-    """One thread runs the model. No request waits for company, so a lone one pays nothing for batching."""
+    """No request waits for company. A lone batch gets every core; under load each core runs its own."""
 
     def __init__(self, generator: Generator, max_queue: int, observe: Callable[[int], None]) -> None:
         self.generator, self.max_queue, self.observe = generator, max_queue, observe
         self.queued = 0
         self._waiting: deque[Job] = deque()
-        self._thread = ThreadPoolExecutor(1, "unigen")
-        self._worker: asyncio.Task[None] | None = None
+        engines = (
+            [generator.engine] if generator.task.speaks else generator.engine.apart()
+        )  # eSpeak has one state
+        self._crowded, self._lanes = replace(generator, engine=engines[0]), len(engines)
+        self._threads = ThreadPoolExecutor(self._lanes, "unigen")
+        self._workers: set[asyncio.Task[Any] | None] = set()
 
     async def submit(
         self, items: Sequence[Any], controls: dict[str, Any], size: int, mode: Mode
@@ -51,8 +55,8 @@ class Batcher:
         job = Job(items, controls, size, mode, asyncio.get_running_loop().create_future())
         self._waiting.append(job)
         self.queued += size
-        if self._worker is None or self._worker.done():
-            self._worker = asyncio.create_task(self._work())
+        if len(self._workers) < self._lanes:
+            self._workers.add(asyncio.create_task(self._work()))
         try:
             return await job.done
         except asyncio.CancelledError:  # its client has gone
@@ -76,7 +80,8 @@ class Batcher:
     async def _work(self) -> None:
         while self._waiting:
             jobs = self._take()
-            results = await asyncio.get_running_loop().run_in_executor(self._thread, self._run, jobs)
+            generator = self._crowded if len(self._workers) > 1 else self.generator
+            results = await asyncio.get_running_loop().run_in_executor(self._threads, _run, generator, jobs)
             for job, result in zip(jobs, results, strict=True):
                 if job.done.cancelled():
                     continue
@@ -84,18 +89,20 @@ class Batcher:
                     job.done.set_exception(result)
                 else:
                     job.done.set_result(result)
+        self._workers.remove(asyncio.current_task())
 
-    def _run(self, jobs: Sequence[Job]) -> list[list[Output] | Exception]:
-        generator, (trace, timestamps, sampling) = self.generator, jobs[0].mode
-        try:
-            if jobs[0].mode != Mode():
-                sampling = sampling or generator.sampling
-                generator = replace(generator, trace=trace, timestamps=timestamps, sampling=sampling)
-        except Exception as error:
-            return [error] * len(jobs)
-        requests = [_requests(generator, job) for job in jobs]
-        answers = iter(_answers(generator, [own for own in requests if isinstance(own, list)]))
-        return [next(answers) if isinstance(own, list) else own for own in requests]
+
+def _run(generator: Generator, jobs: Sequence[Job]) -> list[list[Output] | Exception]:
+    trace, timestamps, sampling = jobs[0].mode
+    try:
+        if jobs[0].mode != Mode():
+            sampling = sampling or generator.sampling
+            generator = replace(generator, trace=trace, timestamps=timestamps, sampling=sampling)
+    except Exception as error:
+        return [error] * len(jobs)
+    requests = [_requests(generator, job) for job in jobs]
+    answers = iter(_answers(generator, [own for own in requests if isinstance(own, list)]))
+    return [next(answers) if isinstance(own, list) else own for own in requests]
 
 
 def _requests(generator: Generator, job: Job) -> list[Request] | Exception:

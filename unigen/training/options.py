@@ -91,6 +91,8 @@ def resolve(user: Options, start: Options) -> Options:
     """Put every default under the user's options. `start` has those of the run that it begins from."""
     inherited: Options = {}
     if start:
+        if start["task"].get("vocabulary") == "transformers":
+            start, user = _for_student(start, user)
         inherited = {key: start[key] for key in ("task", "model", "decoder")}
         if not user.get("init") and not _name(user, "model"):  # a student need not be its teacher's kind
             inherited = {"task": inherited["task"], "model": without(inherited["model"], "name", "heads")}
@@ -153,6 +155,21 @@ def resolve(user: Options, start: Options) -> Options:
     return options
 
 
+def _for_student(start: Options, user: Options) -> tuple[Options, Options]:
+    """A generative model from transformers lends its encoder, if it has one, and the pieces in use."""
+    model, hears = start["model"], start["task"]["name"] == "asr"
+    if not {"name", "train"} & user.get("data", {}).keys():
+        raise UserError("a model from transformers brings no data; give your inputs as data.train=FILE")
+    own = {"vocabulary": "pruned" if model["backbone"] else "learnt"}
+    lent = (
+        merge(model, {"backbone": {"pads": False}} if hears else {})
+        if model["backbone"]
+        else {"heads": model["heads"]}
+    )
+    chosen = {"model": {"name": "ctc" if hears else "glat_ctc"}, "task": own}
+    return start | {"task": start["task"] | own, "model": lent, "data": {}}, merge(chosen, user)
+
+
 def _auxiliary(task: str) -> Options:
     """The heads that a task's preset puts before those of any model."""
     file = plugins.presets("task").get(task)
@@ -161,7 +178,7 @@ def _auxiliary(task: str) -> Options:
 
 def relearns_vocabulary(start: Options, task: Options) -> bool:
     """Whether a run gives up the borrowed vocabulary of the one that it begins from."""
-    return start.get("vocabulary") == "borrowed" and task.get("vocabulary") == "learnt"
+    return start.get("vocabulary") in ("borrowed", "transformers") and task.get("vocabulary") == "learnt"
 
 
 def _unfitted(name: str, head: Options) -> Options:

@@ -14,7 +14,9 @@ from unigen.codecs.base import Codec, distinct, value_for
 from unigen.codecs.pretrained import Shortlist
 from unigen.console import note, progress_bar
 from unigen.data.batching import Encoded
+from unigen.data.files import read_unpaired
 from unigen.data.noise import hide_words
+from unigen.data.records import PAIR, Record
 from unigen.data.sequences import Spool
 from unigen.data.splits import Splits
 from unigen.data.store import Redraw, Store
@@ -29,9 +31,20 @@ MOST_CANDIDATES = 2**18  # inputs from which those held out are drawn
 FITTING_BATCHES, FITTING_TOKENS = 400, 4000
 
 
+def _inputs_alone(splits: Splits, task: Task) -> Sequence[Record] | None:
+    """The training file's rows with blank targets, if it has none."""
+    config = splits.config
+    if not config.train or config.columns or config.directions or task.columns.keys() != PAIR.keys():
+        return None
+    records = read_unpaired(config.train, task.columns)
+    if not records or "target" in records[0].fields:
+        return None
+    return Spool(record.with_fields(target="") for record in records)
+
+
 def read_rows(splits: Splits, task: Task, purpose: Purpose = "training") -> tuple[Sequence[Row], list[Row]]:
     """The training rows, which stay on disk, and the validation rows."""
-    records = splits.read("train")
+    records = (purpose == "labelling" and _inputs_alone(splits, task)) or splits.read("train")
     if not records:
         raise UserError("the corpus has no training split; give data.train=FILE")
     train: Sequence[Row] = Spool(with_references(record, task) for record in records)

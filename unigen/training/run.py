@@ -61,6 +61,7 @@ class Result:
     valid: list[Row]
     teachers: Mapping[str, Path]  # by role
     device: torch.device
+    prompting: Options  # for loading a teacher
 
 
 def train(command: Options) -> Result:
@@ -81,6 +82,8 @@ class Run:
             for role, reference in config.helpers.items()
         }
         self.teachers = {role: path for role, path in self.helpers.items() if role.startswith("teacher")}
+        prefix = config.task.get("prefix")
+        self.prompting: Options = {"task": {"prefix": prefix}} if prefix else {}
         self.start = self.helpers.get("init") or self.helpers.get("teacher")
 
     def train(self, conclude: Callable[[Result], None] | None = None) -> Result:
@@ -96,8 +99,10 @@ class Run:
                 teaching = Teaching(self.config, self.plan.task, self.folder, self._load_teacher)
                 if self.plan.earlier and not (self.folder / CONFIG).exists():
                     self._train_earlier_runs()
+                if self.teachers and all(row.example.get("target") == "" for row in valid):
+                    valid = teaching.with_references(valid, self.helpers["teacher"])
                 self._train_everywhere(*self._prepare(rows, valid, teaching))
-                result = Result(self.folder, valid, self.teachers, self.device)
+                result = Result(self.folder, valid, self.teachers, self.device, self.prompting)
                 if conclude:
                     conclude(result)
             except Paused as pause:
@@ -147,9 +152,15 @@ class Run:
             origin = None
         check_pairs(plan.model, plan.task, examples_of(rows))
         codecs = codecs_for(plan.model.heads, plan.task.codecs())
+        examples = examples_of(rows)
+        if is_unlabelled := bool(self.teachers) and all(own.get("target") == "" for own in examples):
+            rows = self._taught(rows, teaching, compares=False)
         changed = ready_codecs(codecs, rows, Checkpoint(origin) if origin else None)
         check_inputs(valid, plan.task, codecs)
-        examples, rows = examples_of(rows), self._taught(rows, teaching)
+        rows = rows if is_unlabelled else self._taught(rows, teaching)
+        for name, codec in codecs.items():
+            if codec.is_unfitted:
+                codec.fit(row.example[name] for row in rows)
         torch.manual_seed(config.seed)
         model = Model(plan.model, codecs)
         store = self._store(rows, codecs, model)
@@ -187,14 +198,14 @@ class Run:
     def _load_teacher(self, folder: Path) -> Generator:
         config = self.config
         options = {"decoder": config.teacher_decoder, "threads": config.threads, "device": self.device_name}
-        return load_shared(folder, options)
+        return load_shared(folder, options | self.prompting)
 
-    def _taught(self, rows: Sequence[Row], teaching: Teaching) -> Sequence[Row]:
+    def _taught(self, rows: Sequence[Row], teaching: Teaching, *, compares: bool = True) -> Sequence[Row]:
         """The rows to train on: the real or the distilled ones, then those that teachers add."""
         distilled, added = rows, list[Row]()
         if self.teachers:
             distilled, added = teaching.forward(rows, list(self.teachers.values()))
-            if not (self.folder / STATE).exists():
+            if compares and not (self.folder / STATE).exists():
                 complexity.compare(rows, distilled)
             arrange = self.plan.task.arrange
             distilled = [Row(row.origin, own) for row in distilled for own in arrange(row.example)]
@@ -219,7 +230,7 @@ class Run:
             share = borrow_weights(model, weights)
             for name in fresh:
                 note(f"The {name} head starts anew, and knows only this data's classes.")
-            if start.is_bare:
+            if start.is_bare or start.options["task"].get("vocabulary") == "transformers":
                 if isinstance(model.encoder, Backbone):
                     model.encoder.lend(model, codecs)
                 for head in model.heads.values():

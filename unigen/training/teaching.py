@@ -19,6 +19,7 @@ from unigen.training.labelling import Label, labels_for
 from unigen.training.recombination import recombine
 
 LABELS, BACKWARD_LABELS = WORK / "labels.jsonl", WORK / "backward-labels.jsonl"
+VALID_LABELS = WORK / "valid-labels.jsonl"
 
 
 class Teaching:
@@ -77,7 +78,17 @@ class Teaching:
                 note(f"It also labelled {len(whole)} recombined inputs.")
         taught = [_taught(row, labels) for row, *labels in zip(known, *by_teacher, strict=True)]
         added = [*taught[len(rows) :], *(_taught(Row(at, {}), labels) for at, labels in spliced.values())]
-        return [new or row for row, new in zip(rows, taught, strict=False)], [row for row in added if row]
+        pairs = zip(rows, taught, strict=False)
+        kept = [new or row for row, new in pairs if new or row.example.get("target") != ""]
+        return kept, [row for row in added if row]
+
+    def with_references(self, valid: Sequence[Row], teacher: Path) -> list[Row]:
+        """Validation rows that have no targets, with the teacher's outputs as theirs."""
+        note("The data has no targets, so the scores are against the teacher's outputs.")
+        labels = labels_for(
+            self.folder / VALID_LABELS, partial(self.load, teacher), [row.example for row in valid]
+        )[0]
+        return [new for row, label in zip(valid, labels, strict=True) if (new := _taught(row, [label]))]
 
     def backward(self, rows: Sequence[Row], teacher: Path) -> list[Row]:
         """New rows: real targets, with the sources that a backward teacher writes for them."""
