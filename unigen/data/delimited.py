@@ -44,14 +44,14 @@ def read_delimited(path: str, wanted: Wanted, *, delimiters: str) -> Sequence[Re
         return []
     used, (line, first) = _used_columns(table, len(wanted)), table[0]
     names = [first[at] for at in used]
-    has_header = header or wanted.chosen or len(names) != len(wanted)
-    if has_header := has_header or _is_other_header(Row(line, names), wanted, name):
+    needs_names = bool(header or wanted.chosen) or len(names) != len(wanted)
+    if has_header := needs_names or _is_other_header(Row(line, names), wanted, name):
         positions = {field: used[at] for field, at in wanted.positions(names, f"{name}:{line}").items()}
     else:
         positions = dict(zip(wanted.columns, used, strict=True))
 
     def records(folder: Path) -> Iterator[Record]:
-        for number, cells in islice(table, bool(has_header), None):
+        for number, cells in islice(table, int(has_header), None):
             if has_header and cells == first:
                 refuse(UserError(f"{name}:{number}: the header of line {line} is repeated; remove it"))
             else:
