@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from transformers import AutoConfig, AutoModel
 
 from unigen.codecs.base import Codec
 from unigen.codecs.image import PATCH, ImageCodec
@@ -15,6 +14,7 @@ from unigen.config import Count, Share
 from unigen.errors import UserError
 from unigen.nn.backbone import Backbone
 from unigen.nn.encoder import Memory
+from unigen.nn.foreign import network_of
 from unigen.nn.noise import Noise
 
 REMEMBERED_BYTES = 2**30
@@ -40,9 +40,9 @@ class PretrainedVision(Backbone):
         if not isinstance(codec, ImageCodec):
             raise UserError("this encoder reads pictures, which the task does not give")
         super().__init__(config, codec)
-        settings = AutoConfig.for_model(**config.settings)
+        self.network = network_of(config.settings)
+        settings = self.network.config
         self.options = {"interpolate_pos_encoding": True} if settings.model_type == "vit" else {}
-        self.network = AutoModel.from_config(settings)  # type: ignore[no-untyped-call]
         self.network.pooler = None
         self.side, self.across = codec.side, codec.side // settings.patch_size
         if codec.side % (settings.patch_size * config.pooling):
