@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from unigen.checkpoint import CARD, CONFIG, WEIGHTS, Checkpoint
+from unigen.checkpoint import ASSETS, CARD, CONFIG, WEIGHTS, Checkpoint
 from unigen.config import Options, read_yaml, to_yaml
 from unigen.errors import UserError
 from unigen.storage import draft_of, drafts_of, require_unused, write_text
@@ -57,7 +57,8 @@ def _begin(folder: Path, options: Options) -> None:
 
 def _sweep(folder: Path) -> None:
     """Remove what killed runs were writing, or each would cost the room of a checkpoint."""
-    drafts = [draft for name in (WORK / "*", CONFIG, WEIGHTS, CARD) for draft in drafts_of(folder / name)]
+    names = (WORK / "*", Path(ASSETS, "*"), CONFIG, WEIGHTS, CARD, ".gitignore")
+    drafts = [draft for name in names for draft in drafts_of(folder / name)]
     for draft in (*drafts, *folder.glob(SAFETENSORS_DRAFT), *(folder / WORK).glob(SAFETENSORS_DRAFT)):
         draft.unlink()
     for draft in drafts_of(folder / WORK):

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
-from torch.utils.tensorboard import summary
 
 from unigen.checkpoint import Findings
 from unigen.console import note, progress_bar, show
@@ -38,6 +39,9 @@ class Journal:
         with writing(self.path), self.path.open("ab") as file:
             RecordWriter(file).write(Event(wall_time=time.time(), step=step, **content).SerializeToString())
 
+    def _number(self, step: int, tag: str, value: float) -> None:
+        self._write(step, summary=Summary(value=[Summary.Value(tag=tag, simple_value=value)]))
+
     def step(self, step: int, progress: float, figures: Counter[str]) -> None:
         self.figures.update(figures, steps=1)
         if self.figures["steps"] < LOG_EVERY:
@@ -45,7 +49,7 @@ class Journal:
         means = {name: total / LOG_EVERY for name, total in self.figures.items() if name != "steps"}
         self.figures.clear()
         for name, mean in means.items():
-            self._write(step, summary=summary.scalar(f"train/{name}", mean))
+            self._number(step, f"train/{name}", mean)
         loss = sum(mean for name, mean in means.items() if name.startswith("loss/"))
         self.bar.update(self.shown, completed=progress, description=f"step {step}, loss {loss:.3f}")
 
@@ -53,8 +57,8 @@ class Journal:
         step, label = findings.step, "averaged" if findings.averaged else "plain"
         numbers = {name: value for name, value in findings.scores.items() if not isinstance(value, str)}
         for name, value in numbers.items():
-            self._write(step, summary=summary.scalar(f"valid/{label}/{name}", value))
-        self._write(step, summary=summary.text(f"valid/{label}/samples", f"```\n{result.samples(8)}\n```"))
+            self._number(step, f"valid/{label}/{name}", value)
+        self._write(step, summary=text_pb(f"valid/{label}/samples", f"```\n{result.samples(8)}\n```"))
         scores = ", ".join(f"{name} {show(value)}" for name, value in numbers.items())
         when = f"step {step} ({seconds / 60:.1f} min, {label})"
         note(f"{when}: {scores}{' (best)' if best else ''}\n{result.samples(2)}")

@@ -47,6 +47,7 @@ class Layout:
 
     def _join(self, device: torch.device) -> Any:
         """Take the first process's weights; return the group for gradients, which has the usual timeout."""
+        self.cluster.exchange(None)  # a process that could not build its model shows here, with one message
         with torch.no_grad():
             for tensor in chain(self.model.parameters(), self.model.buffers()):
                 distributed.broadcast(first := tensor.contiguous(), src=0)
@@ -70,7 +71,7 @@ class Replicated(Layout):
         return twin
 
     def turn(self, *, last: bool) -> AbstractContextManager[None]:
-        return nullcontext() if last else self._wrapped.no_sync()  # type: ignore[no-untyped-call]
+        return nullcontext() if last else self._wrapped.no_sync()
 
 
 class Sharded(Layout):
@@ -101,9 +102,9 @@ class Sharded(Layout):
         for prefix, unit in self.model.named_modules():
             if isinstance(unit, FSDPModule):
                 unit.unshard()
-                for name, weight in unit.named_parameters(prefix):
+                for name, weight in self.model.get_submodule(prefix).named_parameters(prefix):
                     if type(weight) is nn.Parameter and weight.requires_grad:  # whole, so this unit's own
-                        weight.register_post_accumulate_grad_hook(self._marker(numbers[name]))
+                        weight.register_post_accumulate_grad_hook(self._marker(numbers[name]))  # type: ignore[no-untyped-call]
                 unit.reshard()
         return twin
 
@@ -141,9 +142,9 @@ def _layers(model: Model) -> list[nn.Module]:
     """The parts that are gathered only while they run. Heads read the other weights in ways of their own."""
     units: list[nn.Module] = []
     for stack in model.modules():
-        layers = getattr(stack, "layers", None)
+        layers, config = getattr(stack, "layers", None), getattr(stack, "config", None)
         # Every process must run the same layers, so none that are dropped at random.
-        if not isinstance(layers, nn.ModuleList) or getattr(getattr(stack, "config", None), "layerdrop", 0):
+        if not isinstance(layers, nn.ModuleList) or getattr(config, "layerdrop", None):
             continue
         for layer in layers:
             parts = [part for part in layer.children() if isinstance(part, SelfAttention | FeedForward)]
