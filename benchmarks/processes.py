@@ -50,12 +50,9 @@ def difference(name: str, folder: Path, alone: Path) -> Options:
         torch.cat([tensor.flatten() for key, tensor in sorted(weights.items()) if key.startswith("model/")])
         for weights in (load_file(folder / STATE), load_file(alone / STATE))
     )
-    error = own - expected
-    return {
-        "": name,
-        "relative": f"{error.norm() / expected.norm():.0e}",
-        "largest": f"{error.abs().max():.0e}",
-    }
+    error = 1e6 * (own - expected)
+    relative, largest = float(error.norm() / expected.norm()), float(error.abs().max())
+    return {"": name, "relative, in millionths": relative, "largest, in millionths": largest}
 
 
 def main(config: Config) -> None:
@@ -63,16 +60,17 @@ def main(config: Config) -> None:
         scratch = Path(name)
         options = [*toy.training(scratch), f"train.max_steps={config.steps}", "train.validations=5"]
         split, plain = [*options, "train.splits=2"], [*options, "model.dropout=0"]
-        alone = train(parse([*split, f"out={scratch / 'alone'}"])).folder
-        unsplit = train(parse([*plain, f"out={scratch / 'unsplit'}"])).folder
-        rows = []
-        for title, arguments, nodes, expected in (
-            ("ddp, two nodes", split, 2, alone),
-            ("fsdp, two nodes", [*split, "train.parallel=fsdp"], 2, alone),
-            ("ddp, one node, against an unsplit batch, no dropout", plain, 1, unsplit),
-        ):
-            finish(launch(["train", *arguments, f"out={scratch / title}"], nodes=nodes))
-            rows.append(difference(title, scratch / title, expected))
+        alone, unsplit = scratch / "alone", scratch / "unsplit"
+        cases = {
+            "ddp, two nodes": (split, 2, alone),
+            "fsdp, two nodes": ([*split, "train.parallel=fsdp"], 2, alone),
+            "ddp, one node, against an unsplit batch, no dropout": (plain, 1, unsplit),
+        }
+        running = [
+            launcher
+            for title, (arguments, nodes, _) in cases.items()
+            for launcher in launch(["train", *arguments, f"out={scratch / title}"], nodes=nodes)
+        ]
 
         folder = scratch / "requeued"
         (launcher,) = launch(command := ["train", *split, f"out={folder}"])
@@ -80,7 +78,11 @@ def main(config: Config) -> None:
             time.sleep(0.02)
         launcher.terminate()
         assert launcher.wait()
-        finish(launch(command))
+        running += launch(command)
+        train(parse([*split, f"out={alone}"]))
+        train(parse([*plain, f"out={unsplit}"]))
+        finish(running)
+        rows = [difference(title, scratch / title, expected) for title, (*_, expected) in cases.items()]
         rows.append(difference("ddp, one node, SIGTERM and the same command", folder, alone))
 
         (scratch / "in.txt").write_text("".join(f"{text}\n" for text in toy.sentences(10_000)))
