@@ -46,6 +46,7 @@ FILE_KEYS = ("input", "hyp", "ref", "source", "draft", "decoder.lm", "data.train
 
 def commands_of(page):
     blocks = "".join(re.findall(r"(?s)```sh\n(.*?)```", PAGES[page])).replace("\\\n", " ")
+    blocks = blocks.replace("train ...", "train recipe=wmt14_ar")  # as clusters.md has just shown
     return [shlex.split(line) for line in re.findall(COMMAND, re.sub(r"(?m)(^| )#.*", "", blocks))]
 
 
@@ -69,6 +70,13 @@ def _pretrained(name):
         return _on_paper(f"hub/{name}", plan_run(parse(["task=mt"])).options)
     if "wav2vec2" in name:
         return _on_paper(f"hub/{name}", plan_run(parse(["task=asr", "model=ctc"])).options)
+    if "t5" in name or "whisper" in name:
+        task = {"name": "asr" if "whisper" in name else "seq2seq", "vocabulary": "transformers"}
+        head = {"name": "transformers", "settings": {}, "rules": {"ends": [1], "first_time": 9}}
+        model = {"name": "t5", "heads": {"causal": head}, "backbone": {"name": "transformers_text"}}
+        return _on_paper(
+            f"hub/{name}", {"task": task, "model": model, "decoder": {"name": "verify"}, "data": {}}
+        )
     task = {"name": "captioning"} if "dino" in name else {"name": "seq2seq", "vocabulary": "borrowed"}
     model = {
         "name": "encoder",
@@ -104,6 +112,12 @@ def _dry(patch):
         patch.setattr(module, name, _reach)
 
 
+def _content(suffix):
+    row = {".tsv": "row N\tZeile N", ".csv": "row N,Zeile N,Reihe N", ".jsonl": '{"output": "Zeile N"}'}
+    lines = (row.get(suffix, "row N").replace("N", str(number)) + "\n" for number in range(30))
+    return "English,German,German2\n" * (suffix == ".csv") + "".join(lines)
+
+
 def _provide(options):
     """Make the files and runs that a command takes as given."""
     for key, value in options.items():
@@ -116,10 +130,7 @@ def _provide(options):
             elif key in FILE_KEYS:
                 path = path if path.suffix else path / "a.wav"
                 path.parent.mkdir(parents=True, exist_ok=True)
-                cells = 2 if path.suffix == ".tsv" else 1
-                path.write_text(
-                    "".join("\t".join([f"row {n}", f"Zeile {n}"][:cells]) + "\n" for n in range(30))
-                )
+                path.write_text(_content(path.suffix))
             elif key in ("checkpoint", "init", "teacher", "backward_teacher", "rerank"):
                 model = path.name if path.name in plugins.presets("model") else "ar"
                 _on_paper(
