@@ -20,7 +20,7 @@ QUICK_ON_OTHER_TASKS = {
     "style_transfer": {"nast", "style_cmlm"},
     "dialogue": {"cg_nar"},
     "semantic_parsing": {"pointer", "span_pointer", "slot_refine", "glat_ctc"},
-    "qa": {"cmlm"},
+    "qa": {"cmlm", "span_pointer"},
     "captioning": {"cmlm"},
     "text_diffusion": {"mdlm", "d3pm", "block_diffusion", "diffusion_lm"},
     "multi": {"ctc"},

@@ -179,10 +179,10 @@ def test_fine_tuning_adds_a_decoder_and_moves_the_encoder_gently(name, train, tm
 
 
 def test_other_models_are_refused(tmp_path):
-    transformers.GPT2Config().save_pretrained(tmp_path / "gpt2")
+    transformers.MambaConfig().save_pretrained(tmp_path / "mamba")
     transformers.Wav2Vec2Config(architectures=["Wav2Vec2ForPreTraining"]).save_pretrained(tmp_path / "bare")
     for folder, reason in (
-        ("gpt2", "is a gpt2 model"),
+        ("mamba", "is a mamba model"),
         ("bare", "no CTC layer"),
         ("none/at/all", "cannot load"),
     ):

@@ -226,5 +226,21 @@ def test_whisper_hears_as_in_transformers_and_times_a_long_recording(tmp_path):
             asked = {"return_timestamps": True, "language": "de"} if options else {"task": "transcribe"}
             ids = network.generate(features, force_unique_generate_call=True, **asked)[0].tolist()
             assert output.text == tokenizer.decode([own for own in ids if own <= untimed]).strip()
+    with pytest.raises(UserError, match="at most"):
+        unigen.load(f"hf:{tmp_path / 'model'}", task={"max_seconds": 60})
     times = [time for word in outputs[2].words for time in (word.start, word.end)]
     assert times == sorted(times) and 2 < times[-1] <= 70000 / 16_000
+
+
+def test_whisper_hears_the_rest_when_it_stops_at_a_time(tmp_path, monkeypatch):
+    _, tokenizer, untimed = saved_whisper(tmp_path / "model")
+    model, zero = unigen.load(f"hf:{tmp_path / 'model'}", engine="torch", timestamps=True), untimed + 1
+    first, second = (tokenizer.encode(word).ids for word in (" a", " dog"))
+    script = iter([zero, *first, zero + 40, zero + 50, untimed - 6, zero, *second, zero + 25, untimed - 6])
+
+    def dictate(logits, *_):
+        logits[next(script)] = 99
+
+    monkeypatch.setattr("unigen.drafting.writing.rule_out_times", dictate)
+    (output,) = model.generate([(np.random.default_rng(0).normal(0, 0.1, 30_000), 16_000)])
+    assert [word[:3] for word in output.words] == [("a", 0, pytest.approx(0.8)), ("dog", 1, 1.5)]

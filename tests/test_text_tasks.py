@@ -12,12 +12,16 @@ from tiny import CODECS, SOURCES, encode, random_model, search
 
 import unigen
 from unigen import plugins
+from unigen.codecs.framed import Framed
 from unigen.errors import UserError
 from unigen.evaluation import evaluate, prepared, rows_of, with_references
 from unigen.metrics.answers import AnswerScores
 from unigen.metrics.ngrams import Cider, Distinct
 from unigen.metrics.rouge import KINDS, Rouge
 from unigen.models.styled import omit_or_repeat
+from unigen.task import Piece
+from unigen.text.trees import to_brackets
+from unigen.text.words import split_words
 from unigen_tasks.qa.spans import nearest_span
 from unigen_tasks.summarization.search import SearchTeacher
 from unigen_tasks.summarization.speakers import Chat
@@ -292,6 +296,24 @@ def test_an_answer_is_a_stretch_of_the_passage():
     )
     with pytest.raises(UserError, match="no question"):
         task.request(passage)
+
+
+def test_pointers_lead_back_to_the_answer_among_the_question_s_words():
+    passage = (
+        "In 1990 [sic] it rained." + " Nothing else is known." * 5 + " The museum opened in 1990, in May."
+    )
+    task, source = task_of("qa"), Framed(passage, "When was the museum opened?")
+    codecs, words = task.codecs(), split_words(passage)
+    codecs["source"].fit([passage, source.tag]), codecs["spans"].fit([])
+    for answer, details in (
+        ("1990", {"start": passage.rindex("1990"), "end": passage.rindex(",")}),
+        ("", {}),
+    ):
+        ids = codecs["spans"].encode({"source": source, "target": answer}).tolist()
+        written = to_brackets(codecs["spans"].tree(ids, len(words)), words)
+        assert task.join({"source": source}, [Piece({"target": written}, 1.0)])[:2] == (answer, details)
+    frames, row = codecs["words"].encode({"source": source})[:, 0], codecs["source"].encode(source)
+    assert row[frames[0] - 1] == codecs["source"].start  # the passage's words come after the question
 
 
 def test_a_picture_is_upright_opaque_and_refused_when_broken(tmp_path):

@@ -108,7 +108,9 @@ def load_generator(
     name, decoder = choose_decoder(checkpoint, usual | config.decoder)
     rerankers = [_find_reranker(locate(other), checkpoint) for other in config.rerank]
     decoder.announce()
-    if drafter := config.drafter or (name == "verify" and next(checkpoint.folder.glob(DRAFTER), None)):
+    if drafter := config.drafter or (
+        name == "verify" and "drafters" not in config.decoder and next(checkpoint.folder.glob(DRAFTER), None)
+    ):
         _draft_with(
             decoder,
             load_generator(drafter, {key: getattr(config, key) for key in ("engine", "threads", "device")}),

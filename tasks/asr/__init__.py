@@ -11,12 +11,13 @@ from unigen.codecs.symbols import SymbolCodec
 from unigen.codecs.text import TextCodec
 from unigen.config import Positive
 from unigen.data.records import Columns, Record
+from unigen.errors import UserError
 from unigen.metrics import CharacterErrorRate, EmptyOutputs, RepeatedWords, WordErrorRate
 from unigen.metrics.base import Metric
 from unigen.streams import Example
 from unigen.task import Task, TextTask
 
-SAMPLE_RATE = 16_000
+SAMPLE_RATE, WHISPER_SECONDS = 16_000, 30
 AUDIO_HEADERS = ("audio", "audio_filepath", "path", "file", "wav")
 
 
@@ -29,6 +30,10 @@ class SpeechTask(Task):
         """Longer recordings are left out of training, and decoded in windows."""
         window_seconds: Annotated[float, Meta(ge=1, le=1e9)] = 12.0
         """The longest of those windows."""
+
+        def __post_init__(self) -> None:
+            if self.vocabulary in HUB_TARGETS and self.max_seconds > WHISPER_SECONDS:
+                raise UserError(f"Whisper hears at most task.max_seconds={WHISPER_SECONDS} at a time")
 
     adjustable: ClassVar[tuple[str, ...]] = ("window_seconds",)
 

@@ -45,8 +45,13 @@ def written_span(written: str, passage: str) -> tuple[int, int] | None:
     """The stretch that a model means, whether it spelt the answer or pointed to it."""
     if not written.startswith(f"[{PASSAGE} "):
         return nearest_span(written, passage) if written else None
-    words, slots = split_words(passage), read_brackets(written, strict=False)[0].children
-    return (words[slots[0].start].start, words[slots[0].end - 1].end) if slots else None
+    tree, words = read_brackets(written, strict=False)
+    if not tree.children:
+        return None
+    # Brackets may change how the passage splits into words, but not its letters.
+    letters = [place for place, letter in enumerate(passage) if not letter.isspace()]
+    start, end = (len("".join(words[:place])) for place in (tree.children[0].start, tree.children[0].end))
+    return letters[start], letters[end - 1] + 1
 
 
 class AnswerSpans(Spans):

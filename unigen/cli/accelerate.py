@@ -60,6 +60,8 @@ class AccelerateConfig:
 
 def _sample(config: AccelerateConfig, loading: Options, generator: Generator) -> list[Example]:
     """The distinct inputs, shuffled; with their references if they have any."""
+    from unigen.training.preparation import encode_rows
+
     if config.input:
         origins, items = [*zip(*read_inputs(config.input, generator), strict=True)] or ((), ())
         rows = list(map(Row, origins, generator.requests(items), strict=True))  # type: ignore[arg-type]
@@ -70,11 +72,12 @@ def _sample(config: AccelerateConfig, loading: Options, generator: Generator) ->
     for origin, example in rows:
         if isinstance(example, UserError):
             raise UserError(f"{origin}: {example}")
-    sample = list(
-        {
-            repr(row.example["source"]): row.example for row in rows if str(row.example["source"]).strip()
-        }.values()
-    )
+    distinct = {repr([source := row.example["source"], getattr(source, "tag", "")]): row for row in rows}
+    kept, codec = list(distinct.values()), generator.codecs["source"]
+    if codec.kind == "tokens":  # a long recording is decoded in windows
+        fitting = {origin for origin, _ in encode_rows(kept, {"source": codec}, "are left out")}
+        kept = [row for row in kept if row.origin in fitting]
+    sample = [row.example for row in kept if str(row.example["source"]).strip()]
     if len(sample) < FEWEST:
         raise UserError(f"accelerate needs at least {FEWEST} different inputs, and found {len(sample)}")
     random.Random(0).shuffle(sample)

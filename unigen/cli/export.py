@@ -16,7 +16,7 @@ from unigen.drafts import drafting
 from unigen.engines.runtime import INSTRUCTIONS, REQUIREMENTS, RUNTIME, libraries, write_runtime
 from unigen.errors import UserError, require_pytorch
 from unigen.hub import locate
-from unigen.loading import choose_decoder, load_generator
+from unigen.loading import DRAFTER, choose_decoder, load_generator
 from unigen.storage import require_unused
 from unigen.stored.outside import INSIDE, divide, in_use, is_public, leaves
 
@@ -57,6 +57,8 @@ def _copy(source: Checkpoint, options: Options, folder: Path) -> Checkpoint:
     shared, apart = divide(_carried(options, folder / ASSETS), is_public)
     if lost := in_use(key for key, _ in leaves(apart)):
         note(f"The export goes without {lost}, which lies outside the checkpoint.")
+    if (source.folder / DRAFTER).exists():
+        note("The export goes without the drafting checkpoint, so it may be slower.")
     copy = Checkpoint.create(folder, shared, source.codecs)
     copy.publish(source.weights(), source.findings)
     return copy

@@ -15,6 +15,7 @@ from unigen.errors import RowTooLong, UserError
 
 TOKENIZER, PIECES, FORM, KEPT = "tokenizer.json", "pieces.model", "form.json", "kept.json"
 LANGUAGE_CODE = re.compile(">>.*?<<")  # Marian's
+LOOSE_SPACE = re.compile(" (?=[.?!,]|n't|'m|'s|'ve|'re)")
 
 
 class Form(NamedTuple):
@@ -29,6 +30,7 @@ class Form(NamedTuple):
     is_chat: bool = False  # `before` and `after` are its chat template, which has every special token
     trims: bool = False
     is_output: bool = False
+    tidies: bool = False  # its tokenizer closes the gap before punctuation and clitics
 
 
 class HubText(FramingCodec):
@@ -93,6 +95,7 @@ class HubText(FramingCodec):
 
     def decode(self, array: NDArray[Any]) -> str:
         text = str(self._tokenizer.decode(array.tolist()))
+        text = LOOSE_SPACE.sub("", text.replace(" ' ", "'")) if self.form.tidies else text
         return text.strip() if self.form.trims else text
 
     def sketch(self, ids: NDArray[Any]) -> str:

@@ -23,12 +23,12 @@ from unigen.drafting import ngrams
 from unigen.drafting.drafters import Copy, Drafter, Jacobi
 from unigen.drafting.layout import Layout
 from unigen.drafting.rules import Rules
-from unigen.drafting.segments import spans_of
+from unigen.drafting.segments import LEAST_SAMPLES, TICK_SAMPLES, resumption, spans_of
 from unigen.drafting.tree import Record, best_size, grow
 from unigen.drafting.writing import Chance, Leniency, Writer
 from unigen.engine import Engine, Stage
 from unigen.errors import UserError, unknown_name
-from unigen.streams import Batch, Example, Hypotheses, Stream
+from unigen.streams import Array, Batch, Example, Hypotheses, Stream
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -156,7 +156,8 @@ class Verify(Decoder):
         config, rules, draw = self.config, self.rules, request.get(DRAW)
         opening = list(rules.opening[: len(rules.opening) - self.timed] or prompt)
         if rules.languages:
-            opening[1:] = [rules.languages[config.language], *opening[1:]] if config.language else []
+            language = config.language or rules.language
+            opening[1:] = [rules.languages[language], *opening[1:]] if language else []
         chance = draw and Chance(np.random.default_rng(draw.seed), draw.temperature, draw.top_p)
         leniency = Leniency(config.relaxed_top, config.relaxed_gap) if config.relaxed_top > 1 else None
         room += "rules" not in self.heads["causal"]  # our own limits leave out the start token
@@ -189,7 +190,7 @@ class Verify(Decoder):
         for row, own, start in zip(rows, guesses, before, strict=True):
             self.record.learn(own, row.tokens[start:])
 
-    def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
+    def _write(self, engine: Engine, batch: Batch, trace: Trace | None) -> list[Writer]:
         source, drafters = batch["source"], [*self.drafters, *self.outside]
         states, frames, *read = engine.run(begin, source.values, source.lengths)
         cache, counts = Cache(engine, read), source.lengths.tolist()
@@ -211,9 +212,31 @@ class Verify(Decoder):
             self._pass(cache, rows := [everyone[place] for place in places], drafters)
             if trace:
                 trace(engine.array(places), self._text(engine, rows))
-        streams = {"target": self._text(engine, everyone)}
+        return everyone
+
+    def _hear_out(self, engine: Engine, row: Writer, samples: Array) -> None:
+        """Whisper may stop at a time from which it is to hear the rest anew."""
+        zero, heard = self.rules.first_time or 0, 0
+        while (tick := resumption(row.written, zero)) > heard and (
+            rest := samples[tick * TICK_SAMPLES :]
+        ).shape[0] > LEAST_SAMPLES:
+            source = Stream("audio", rest[None], engine.array([rest.shape[0]]))
+            (further,) = self._write(engine, Batch({"source": source}, (0,), requests=(row.request,)), None)
+            row.tokens[-1:] = [token + tick * (token >= zero) for token in further.written]
+            row.passes, row.log_probability = (
+                row.passes + further.passes,
+                row.log_probability + further.log_probability,
+            )
+            row.has_ended, heard = further.has_ended, tick
+
+    def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
+        everyone, streams = self._write(engine, batch, trace), {}
         if self.timed:
+            counts = batch["source"].lengths.tolist()
+            for place, row in enumerate(everyone):
+                self._hear_out(engine, row, batch["source"].values[place, : counts[place]])
             streams[SPANS] = self._spans(everyone, counts).map(engine.array)
+        streams["target"] = self._text(engine, everyone)
         figures = (
             [row.confidence for row in everyone],
             [row.passes for row in everyone],

@@ -28,6 +28,8 @@ class Rules:
     suppressed_first: tuple[int, ...] = ()
     languages: dict[str, int] = field(default_factory=dict)
     """Whisper's. One of them follows the first token of the opening."""
+    language: str | None = None
+    """The one that it is set to hear."""
     first_time: int | None = None
     """Whisper's token for second 0. The opening then ends with the one that forbids times."""
     unfollowed: tuple[str, ...] = ()

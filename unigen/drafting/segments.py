@@ -10,6 +10,12 @@ from numpy.typing import NDArray
 from unigen.drafting.rules import Rules
 
 TICK, LATEST_START = 0.02, 50  # seconds a token; ticks
+TICK_SAMPLES, LEAST_SAMPLES = 320, 1600  # less than that holds no word
+
+
+def resumption(written: Sequence[int], zero: int) -> int:
+    """The tick at which a stretch begins that has no text, if one ends the output; otherwise 0."""
+    return written[-1] - zero if len(written) > 1 and min(written[-2:]) >= zero else 0
 
 
 def rule_out_times(logits: NDArray[Any], written: Sequence[int], rules: Rules) -> None:

@@ -67,9 +67,10 @@ class Writer:
         self.lacks_language = bool(rules.languages) and len(opening) == 1
         self.begun = len(opening) + self.lacks_language * (len(rules.opening) - timed)
         """Where the output begins in `tokens`."""
+        given = 1 if rules.opening and not rules.first_time else self.begun  # a forced token counts as new
         most = rules.max_new_tokens or (None if rules.max_length else USUAL_NEW_TOKENS)
-        self.limit = min(room, self.begun + most if most else max(rules.max_length or 0, self.begun + 1))
-        self.shortest = max(rules.min_length, self.begun + rules.min_new_tokens)
+        self.limit = min(room, given + most if most else max(rules.max_length or 0, self.begun + 1))
+        self.shortest = max(rules.min_length, given + rules.min_new_tokens)
         self.has_ended = False
         self.notes: dict[object, Any] = {}
         """What each drafter remembers of this row."""

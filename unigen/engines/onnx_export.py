@@ -92,6 +92,6 @@ def export_stages(
             raise UserError("this model is too large for one ONNX graph of 2 GB; use engine=torch")
         program.model.producer_name = f"unigen, checksum: sha256-{checksums.BLANK}"  # the file's first text
         with replacing(path) as draft:
-            program.save(draft, external_data=False)
+            onnx_ir.save(program.model, draft, format="protobuf")  # PyTorch would split a large one
             checksums.seal(draft, path.parent.name + path.name)
     return {code.__module__ for code in (*parts, *files)}

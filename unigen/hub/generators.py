@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 import transformers
+from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
 from unigen import plugins
 from unigen.checkpoint import Checkpoint, Findings
@@ -33,6 +34,9 @@ UNFOLLOWED = {  # each with the value that asks for nothing
     "do_sample": False,
     "encoder_no_repeat_ngram_size": 0,
     "encoder_repetition_penalty": 1.0,
+    "typical_p": 1.0,
+    "guidance_scale": 1.0,
+    "min_p": None,
     **dict.fromkeys(("exponential_decay_length_penalty", "sequence_bias", "stop_strings", "penalty_alpha")),
 }
 LONGEST = 2**16  # tokens, for a model with relative positions
@@ -45,8 +49,6 @@ def _rules(config: Any, given: Any) -> Rules:
     unfollowed = [f"{key}={own[key]}" for key, usual in UNFOLLOWED.items() if own.get(key, usual) != usual]
     keys = ("decoder_start_token_id", "forced_bos_token_id") if config.is_encoder_decoder else ()
     opening = [own[key] for key in keys if key in own]
-    for key in {"max_new_tokens", "min_new_tokens"} & own.keys():  # transformers counts a forced token as new
-        own[key] = max(1, own[key] - len(opening[1:]))
     limits = ("max_target_positions", "sliding_window", "max_position_embeddings")
     rules = {key: own[key] for key in (*COPIED, "repetition_penalty") if key in own} | {
         "ends": ends if isinstance(ends, list) else [ends],
@@ -64,7 +66,18 @@ def _rules(config: Any, given: Any) -> Rules:
                 "this Whisper model's generation_config.json is too old: it has no timestamp token"
             )
         languages = {code.strip("<|>"): token for code, token in own.get("lang_to_id", {}).items()}
-        job = [own["task_to_id"][own.get("task", "transcribe")]] if languages else []
+        forced = {token for _, token in own.get("forced_decoder_ids", ())}
+        jobs = own.get("task_to_id", {}) if languages else {}
+        job = (
+            [jobs[own.get("task", "translate" if jobs["translate"] in forced else "transcribe")]]
+            if jobs
+            else []
+        )
+        language = own.get("language") or next(
+            (code for code in languages if languages[code] in forced), None
+        )
+        if language and languages:
+            rules["language"] = TO_LANGUAGE_CODE.get(language.lower(), language.strip("<|>"))
         untimed = own["no_timestamps_token_id"]
         rules |= {"languages": languages, "opening": [opening[0], *job, untimed], "first_time": untimed + 1}
     return build(Rules, rules)

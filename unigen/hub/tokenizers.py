@@ -37,6 +37,9 @@ def _marian(tokenizer: Any, vocabulary: dict[str, int]) -> str:
 
 
 def adopt(codec: HubText, name: str, tokenizer: Any, form: Form) -> None:
+    form = form._replace(
+        tidies=tokenizer.decode(tokenizer.encode("a ?", add_special_tokens=False)).endswith("a?")
+    )
     if hasattr(tokenizer, "spm_files"):
         own = tokenizer.target_encoder if form.is_output and tokenizer.separate_vocabs else tokenizer.encoder
         codec.adopt(_marian(tokenizer, own), form, Path(tokenizer.spm_files[form.is_output]).read_bytes())

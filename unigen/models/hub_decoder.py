@@ -104,9 +104,9 @@ class HubDecoder(Head, Borrowed):
         return self._run(tokens, positions, visible, reading, unread), reading.present
 
     def _before(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The tokens before the target's, and their lengths. Drafters take any speech for English."""
+        """The tokens before the target's, and their lengths. Drafters take speech for English by default."""
         rules, lengths = self.config.rules, batch["source"].lengths
-        language = [rules.languages["en"]] if rules.languages else []
+        language = [rules.languages[rules.language or "en"]] if rules.languages else []
         opening = lengths.new_tensor([rules.opening[0], *language, *rules.opening[1:]])
         return opening.expand(len(batch), -1), torch.full_like(lengths, len(opening))
 

@@ -38,14 +38,14 @@ class Batcher:
 
     def __init__(self, generator: Generator, max_queue: int, observe: Callable[[int], None]) -> None:
         self.generator, self.max_queue, self.observe = generator, max_queue, observe
-        self.queued = 0
+        self.queued = self._running = 0  # inputs
         self._waiting: deque[Job] = deque()
         engines = (
             [generator.engine] if generator.task.speaks else generator.engine.apart()
         )  # eSpeak has one state
         self._crowded, self._lanes = replace(generator, engine=engines[0]), len(engines)
         self._threads = ThreadPoolExecutor(self._lanes, "unigen")
-        self._workers: set[asyncio.Task[Any] | None] = set()
+        self._workers: list[asyncio.Task[None]] = []
 
     async def submit(
         self, items: Sequence[Any], controls: dict[str, Any], size: int, mode: Mode
@@ -55,8 +55,8 @@ class Batcher:
         job = Job(items, controls, size, mode, asyncio.get_running_loop().create_future())
         self._waiting.append(job)
         self.queued += size
-        if len(self._workers) < self._lanes:
-            self._workers.add(asyncio.create_task(self._work()))
+        if self._working < self._lanes:
+            self._workers.append(asyncio.create_task(self._work()))
         try:
             return await job.done
         except asyncio.CancelledError:  # its client has gone
@@ -65,31 +65,37 @@ class Batcher:
                 self.queued -= size
             raise
 
+    @property
+    def _working(self) -> int:
+        self._workers = [worker for worker in self._workers if not worker.done()]
+        return len(self._workers)
+
     def _take(self) -> list[Job]:
-        """The oldest request, and the others of its mode."""
+        """The oldest request, and others of its mode, up to one worker's share of all that is open."""
+        most = min(MOST_INPUTS, (self.queued + self._running) / self._working)
         taken, left, size = list[Job](), deque[Job](), 0
         for job in self._waiting:
-            joins = size < MOST_INPUTS and job.mode == self._waiting[0].mode
+            joins = size < max(1, most) and job.mode == self._waiting[0].mode
             (taken if joins else left).append(job)
             size += job.size * joins
         self._waiting = left
-        self.queued -= size
+        self.queued, self._running = self.queued - size, self._running + size
         self.observe(size)
         return taken
 
     async def _work(self) -> None:
         while self._waiting:
             jobs = self._take()
-            generator = self._crowded if len(self._workers) > 1 else self.generator
+            generator = self._crowded if self._working > 1 else self.generator
             results = await asyncio.get_running_loop().run_in_executor(self._threads, _run, generator, jobs)
             for job, result in zip(jobs, results, strict=True):
+                self._running -= job.size
                 if job.done.cancelled():
                     continue
                 if isinstance(result, Exception):
                     job.done.set_exception(result)
                 else:
                     job.done.set_result(result)
-        self._workers.remove(asyncio.current_task())
 
 
 def _run(generator: Generator, jobs: Sequence[Job]) -> list[list[Output] | Exception]:

@@ -52,9 +52,10 @@ class Service:
         media = {"audio": (noise.normal(0, 0.1, 16_000), 16_000), "image": np.zeros((8, 8, 3), np.uint8)}
         chosen = {name: own[0] for name, own in self.generator.task.choices().items() if own}
         item = {"source": media.get(self.reads or "", "Warm up."), **chosen}
-        for count in (1, 4):
-            await self.batcher.submit(
-                [] if self.generator.task.is_sampled else [item] * count, {}, count, Mode()
+        for counts in ([1], [4], [1, 1]):  # requests side by side run on sessions of their own
+            inputs = [] if self.generator.task.is_sampled else [item]
+            await asyncio.gather(
+                *(self.batcher.submit(inputs * count, {}, count, Mode()) for count in counts)
             )
         self.is_ready = True
 

@@ -54,7 +54,11 @@ def train_drafters(
                 remembered[number] = arrays
         return Memory(arrays[0].float(), arrays[1]), Forced(arrays[2].float(), *arrays[3:])
 
-    order = (number for epoch in count() for number in np.random.default_rng(epoch).permutation(len(batches)))
+    order = (
+        number
+        for epoch in count()
+        for number in np.random.default_rng(epoch).permutation(len(batches)).tolist()
+    )
     began = time.monotonic()
     with progress_bar() as bar:
         shown = bar.add_task("Training", total=1.0)

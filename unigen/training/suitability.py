@@ -20,6 +20,12 @@ def check_options(config: RunConfig, data: DataConfig, task: Task) -> None:
     teacher, backward = config.teachers, config.backward_teacher
     for name, given, needed, present in (
         ("teacher_decoder", config.teacher_decoder, "teacher", teacher or backward),
+        (
+            "task.prefix",
+            config.task.get("prefix"),
+            "teacher",
+            teacher or config.task.get("vocabulary") == "pruned",
+        ),
         ("recombined", config.recombined, "teacher", teacher),
         ("extra_sources", config.extra_sources, "teacher", teacher),
         ("extra_targets", config.extra_targets, "backward_teacher", backward),
