@@ -1,6 +1,6 @@
 """Draft and verify on a real model: whether it is lossless, and its speed beside the peers.
 
-python -m benchmarks.drafting root=DATA model=t5|bart|whisper|smollm part=same|speed [checkpoint=DIR]
+python -m benchmarks.drafting root=DATA family=t5|bart|whisper|smollm part=same|speed [checkpoint=DIR]
 
 `checkpoint` is what `unigen accelerate` made of the model. Without one, `part=same` gives the model
 random heads, and n-grams from half the outputs. `part=speed` needs a quiet machine.
@@ -52,7 +52,7 @@ DRAFTERS = ("copy", "ngrams", "jacobi", "medusa", "block")
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Config:
     root: str
-    model: Literal["t5", "bart", "whisper", "smollm"]
+    family: Literal["t5", "bart", "whisper", "smollm"]
     part: Literal["same", "speed"]
     checkpoint: str | None = None
     inputs: Count = 20
@@ -62,31 +62,31 @@ class Config:
 
     @property
     def prefix(self) -> str:
-        return PREFIX if self.model == "t5" else ""
+        return PREFIX if self.family == "t5" else ""
 
     @property
     def limit(self) -> dict[str, int]:
-        return {"max_new_tokens": CHAT_TOKENS} if self.model == "smollm" else {}
+        return {"max_new_tokens": CHAT_TOKENS} if self.family == "smollm" else {}
 
     def load(self, folder: Any = None, **options: Any) -> Generator:
         task = {"prefix": self.prefix} if self.prefix else {}
-        return unigen.load(folder or f"hf:{NAMES[self.model]}", task=task, decoder=self.limit, **options)
+        return unigen.load(folder or f"hf:{NAMES[self.family]}", task=task, decoder=self.limit, **options)
 
 
 def sample(config: Config) -> tuple[Sequence[Any], Sequence[str | None]]:
     """The inputs and their references, if there are any."""
     news = Path(config.root, "newstest2014")
-    if config.model == "whisper":
+    if config.family == "whisper":
         clips = [(soundfile.read(clip, dtype="float32"), text) for clip, text in librispeech(config.root)]
         rows = [(clip, text) for clip, text in clips if len(clip[0]) <= 30 * clip[1]]
-    elif config.model == "bart":
+    elif config.family == "bart":
         documents = read_text(news / "newstest2014-deen-src.en.sgm").split("<doc ")[1:]
         texts = [html.unescape(" ".join(re.findall("<seg [^>]*>(.*?)</seg>", own))) for own in documents]
         tokenizer = transformers.AutoTokenizer.from_pretrained(NAMES["bart"])
         rows = [(text, None) for text in texts if len(tokenizer.encode(text)) <= 1024]
     else:
         rows = list(zip(*(read_lines(news / f"newstest2014.{side}") for side in ("eng", "deu")), strict=True))
-        if config.model == "smollm":
+        if config.family == "smollm":
             rows = [(f"Rewrite this more simply: {text}", None) for text, _ in rows]
     rows = (
         sorted(rows, key=lambda row: len(row[0]))
@@ -98,12 +98,12 @@ def sample(config: Config) -> tuple[Sequence[Any], Sequence[str | None]]:
 
 def quality(config: Config, texts: Sequence[str], references: Sequence[str]) -> dict[str, float]:
     """Without references of its own, a model is scored against the first system's outputs."""
-    if config.model == "whisper":
+    if config.family == "whisper":
         normalise = transformers.WhisperTokenizer.from_pretrained(NAMES["whisper"]).normalize
         return {
             "WER": WordErrorRate()(list(map(normalise, texts)), [list(map(normalise, references))])["wer"]
         }
-    if config.model == "t5":
+    if config.family == "t5":
         return {"BLEU": Bleu()(texts, [references])["bleu"]}
     return {"ROUGE-L against the first row": Rouge()(texts, [references])["rougeL"]}
 
@@ -121,7 +121,7 @@ def tokens_of(
 
 def same(config: Config, scratch: Path) -> list[dict[str, Any]]:
     inputs, references = sample(config)
-    name = NAMES[config.model]
+    name = NAMES[config.family]
     expected = list(map(in_transformers(name, config.prefix, **config.limit), inputs))
     tokenizer, source = transformers.AutoTokenizer.from_pretrained(name), Checkpoint(locate(f"hf:{name}"))
     texts = [tokenizer.decode(ids).strip() for ids in expected]
@@ -155,7 +155,7 @@ def same(config: Config, scratch: Path) -> list[dict[str, Any]]:
 
 def speed(config: Config) -> list[dict[str, Any]]:
     inputs, references = sample(config)
-    name, drafted = NAMES[config.model], config.load(config.checkpoint)
+    name, drafted = NAMES[config.family], config.load(config.checkpoint)
     ours = {
         "unigen, plain": variant(drafted, ()),
         f"unigen, {'+'.join(drafted.decoder.config.drafters)}": drafted,
@@ -163,17 +163,17 @@ def speed(config: Config) -> list[dict[str, Any]]:
     systems: dict[str, System] = {
         label: lambda rows, own=own: [row.text for row in own.generate(rows)] for label, own in ours.items()
     }
-    if config.model == "whisper":
+    if config.family == "whisper":
         from benchmarks.pretrained import in_faster_whisper
 
         inputs, references = zip(
             *librispeech(config.root)[:: max(1, len(librispeech(config.root)) // config.inputs)], strict=True
         )
         systems["faster-whisper int8"] = in_faster_whisper(name)
-    elif config.model != "smollm":
+    elif config.family != "smollm":
         systems["CTranslate2 int8"] = in_ctranslate2(name, config.prefix)
     batched = throughputs(systems, inputs, rounds=1, warm_up=2)
-    if config.model == "bart":
+    if config.family == "bart":
         tokenizer, write = (
             transformers.AutoTokenizer.from_pretrained(name),
             in_transformers(name, prompt_lookup_num_tokens=10),
@@ -195,6 +195,6 @@ def speed(config: Config) -> list[dict[str, Any]]:
 if __name__ == "__main__":
     options = build(Config, parse(sys.argv[1:]))
     transformers.logging.set_verbosity_error()
-    print(f"{usable_cores()} cores of {processor_name()}; {NAMES[options.model]}, {options.inputs} inputs")
+    print(f"{usable_cores()} cores of {processor_name()}; {NAMES[options.family]}, {options.inputs} inputs")
     with tempfile.TemporaryDirectory() as temporary:
         print(table(same(options, Path(temporary, "drafted")) if options.part == "same" else speed(options)))

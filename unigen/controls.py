@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from unigen import plugins
@@ -125,6 +126,7 @@ def require(decoder: Decoder, names: Iterable[str]) -> None:
             raise UserError(f"this model's decoder cannot honour {name}=; these models can: {able}")
 
 
+@cache  # it reads every preset, which a server must not do for each refusal
 def _models_honouring(control: str) -> list[str]:
     decoders = {
         model: read_yaml(path).get("decoder", {}).get("name")

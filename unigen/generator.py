@@ -11,7 +11,7 @@ from unigen.codecs.constraints import CONSTRAINTS, CONTROLS, ConstraintCodec, Co
 from unigen.composing import Run, Sampling, in_pieces, sampled
 from unigen.confidence import calibrate
 from unigen.controls import asked, checked_terms, combined, example_of, require_budgets, with_shared
-from unigen.data.batching import Encoded, collate, cut, tokens_in
+from unigen.data.batching import Encoded, collate, cut, tokens_in, unpadded
 from unigen.decoder import Decoder
 from unigen.decoders.timed import SPANS, Timed
 from unigen.engine import Engine
@@ -27,6 +27,7 @@ from unigen.words import words_of
 
 ACCELERATOR_BATCHES = 32  # times the size that suits a CPU core
 WINDOW_TOKENS = 100_000  # read ahead this far to sort by length; it bounds the memory for any input
+OVERHEADS = 10  # starting a batch costs about this part of a full one
 AUDIO_BATCHES = 16  # recordings are read only this far ahead, so that text comes soon
 
 
@@ -273,12 +274,14 @@ class Generator:
             request = rows[at].request
             key = BUDGET in request, CONTROLS in request and request[CONTROLS].lays_out
             alike.setdefault(key, []).append(at)
-        batches = [batch for places in alike.values() for batch in cut(places, sizes, *limits)]
+        overhead = WINDOW_TOKENS * len(order) if self.batch_size else self._batch_tokens // OVERHEADS
+        full = (batch for places in alike.values() for batch in cut(places, sizes, *limits))
+        batches = [part for batch in full for part in unpadded(batch, sizes, overhead)]
         to_budget = self._prepared(decoder.for_budgets()) if any(budget for budget, _ in alike) else decoder
         if any(CONTROLS in row.request for row in rows.values()) and (steered := self.decoder.for_controls()):
             self.engine.prepare(steered)
 
-        def work(engine: Engine, places: list[int]) -> list[Output]:
+        def work(engine: Engine, places: Sequence[int]) -> list[Output]:
             search = to_budget if BUDGET in rows[places[0]].request else decoder
             return self._search(engine, search, [rows[at] for at in places])
 

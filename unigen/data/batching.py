@@ -37,3 +37,12 @@ def collate(rows: Sequence[Encoded], numbers: Iterable[int], codecs: Mapping[str
     return Batch(
         {name: codecs[name].collate([row[name] for row in rows]) for name in rows[0]}, tuple(numbers)
     )
+
+
+def unpadded(batch: Sequence[int], sizes: Sequence[int], overhead: int) -> list[Sequence[int]]:
+    """Split rows, which are longest first, wherever that saves more padding than a batch's `overhead`."""
+    savings = [(sizes[batch[0]] - sizes[row]) * (len(batch) - place) for place, row in enumerate(batch)]
+    if max(savings) <= overhead:
+        return [batch]
+    place = savings.index(max(savings))
+    return [*unpadded(batch[:place], sizes, overhead), *unpadded(batch[place:], sizes, overhead)]
