@@ -90,6 +90,11 @@ RECIPES: dict[str, tuple[str, Trivial]] = {
     "dailydialog_cg_nar": ("the best constant reply", best_constant),
     "top_span_pointer": ("the commonest intent", commonest_intent),
     "snips_slot_refine": ("the commonest intent", commonest_intent),
+    "squad_span_pointer": ("the first three words", each(lambda text: " ".join(text.split()[:3]))),
+    "coco_cmlm": (
+        "another picture's caption",
+        lambda _, rows: [row.example["target"] for row in (*rows[1:], rows[0])],
+    ),
 }
 UNPAIRED = {"yelp_nast"}
 

@@ -188,3 +188,10 @@ def test_a_listing_names_only_the_models_that_fit(command, kind, name, fits, mis
 def test_every_head_is_listed_with_its_options(command):
     heads = {row["name"]: row["options"] for row in json.loads(command("list", "heads", "format=json")[1])}
     assert (heads["markov"]["order"], heads["length"]["kind"]) == (4, "count")
+
+
+def test_lines_saved_as_csv_are_never_scored_by_their_last_comma(command, tmp_path):
+    for name in ("out.csv", "ref.txt"):
+        (tmp_path / name).write_text("Ein Hund, ja\nZwei Katzen, nein\n")
+    status, _, err = command("score", "task=mt", f"hyp={tmp_path / 'out.csv'}", f"ref={tmp_path / 'ref.txt'}")
+    assert status == 2 and "commas may be text" in err

@@ -14,7 +14,7 @@ import unigen
 from unigen.checkpoint import Checkpoint
 from unigen.confidence import calibrate, fit_curve
 from unigen.conformance.subject import Trained
-from unigen.data.batching import cut
+from unigen.data.batching import cut, unpadded
 from unigen.errors import UserError
 from unigen.evaluation import Row
 from unigen.nn.noise import Noise
@@ -175,3 +175,9 @@ def test_a_recipe_trains_its_teacher_first_and_resumes(train, tmp_path, monkeypa
         train(tmp_path / "run", "resume=true", "train.stop_after=1")
     assert Checkpoint(train(tmp_path / "run", *arguments, "resume=true")).findings.step == 3
     assert (tmp_path / "run/teacher/training/state.safetensors").stat().st_mtime_ns == taught
+
+
+def test_a_batch_splits_where_padding_costs_more_than_another_batch():
+    sizes = [40, 39, 10, 10, 9]
+    assert unpadded([0, 1, 2, 3, 4], sizes, 20) == [[0, 1], [2, 3, 4]]
+    assert unpadded([0, 1, 2, 3, 4], sizes, 90) == [[0, 1, 2, 3, 4]]

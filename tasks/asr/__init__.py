@@ -33,7 +33,9 @@ class SpeechTask(Task):
 
         def __post_init__(self) -> None:
             if self.vocabulary in HUB_TARGETS and self.max_seconds > WHISPER_SECONDS:
-                raise UserError(f"Whisper hears at most task.max_seconds={WHISPER_SECONDS} at a time")
+                raise UserError(
+                    f"a speech model from transformers hears at most task.max_seconds={WHISPER_SECONDS}"
+                )
 
     adjustable: ClassVar[tuple[str, ...]] = ("window_seconds",)
 

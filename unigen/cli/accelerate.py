@@ -40,6 +40,8 @@ class AccelerateConfig:
     out: str
     input: str | None = None
     """A sample of your inputs, as for `generate`."""
+    column: str | None = None
+    """Its column, if it is a table."""
     data: dict[str, Any] = field(default_factory=dict)
     """Training data in the place of `input`; by default the checkpoint's own."""
     drafters: tuple[Literal["copy", "ngrams", "jacobi", "medusa", "block"], ...] = (
@@ -63,7 +65,7 @@ def _sample(config: AccelerateConfig, loading: Options, generator: Generator) ->
     from unigen.training.preparation import encode_rows
 
     if config.input:
-        origins, items = [*zip(*read_inputs(config.input, generator), strict=True)] or ((), ())
+        origins, items = [*zip(*read_inputs(config.input, generator, config.column), strict=True)] or ((), ())
         rows = list(map(Row, origins, generator.requests(items), strict=True))  # type: ignore[arg-type]
     elif config.data or Checkpoint(locate(config.checkpoint)).options["data"]:
         rows = read_test_rows(config.checkpoint, loading, config.data, "train")
@@ -130,7 +132,8 @@ def accelerate(arguments: Sequence[str]) -> None:
     if "causal" not in source.options["model"]["heads"]:
         raise UserError(f"{config.checkpoint} does not write from left to right, so it has no passes to save")
     asked = merge(loading, {"decoder": {"name": "verify"}})
-    original = load_generator(config.checkpoint, without(asked, "drafter"))
+    out.parent.mkdir(parents=True, exist_ok=True)
+    original = load_generator(config.checkpoint, asked)
     sample, seconds = _sample(config, loading, original), 60 * (train.max_minutes or DEFAULT_MINUTES)
     held = 2 * min(MOST_TIMED, max(2, len(sample) // 8))
     began = time.monotonic()

@@ -8,6 +8,7 @@ from unigen.data.files import is_table, read_table, suffix_of
 from unigen.data.headers import MissingColumn, Wanted
 from unigen.data.lines import read_lines
 from unigen.data.records import Columns
+from unigen.errors import UserError
 
 
 def read_column(path: str, pair: Columns, field: str, chosen: str | None, option: str) -> Sequence[str]:
@@ -28,5 +29,10 @@ def read_column(path: str, pair: Columns, field: str, chosen: str | None, option
         note(f"{path} has no tab and no known header, so each whole line is one text")
         return list(read_lines(path))  # so an empty line is an empty text
     with suppress(MissingColumn):
-        return texts(pair)
+        found = texts(pair)
+        if field == "output" and suffix_of(path) == ".csv":  # generate writes lines, whatever the suffix
+            raise UserError(
+                f"{path} has no header, so its commas may be text; add one, or give it the suffix .txt"
+            )
+        return found
     return texts(alone)

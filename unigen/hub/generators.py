@@ -137,7 +137,7 @@ def convert(name: str, config: Any, folder: Path) -> None:
     if hears:
         seconds = config.max_source_positions / 50
         task |= {"name": "asr", "max_seconds": seconds, "window_seconds": seconds}
-    elif prefix := getattr(config, "prefix", None):
+    elif (prefix := getattr(config, "prefix", None) or "").strip():  # BART has a space, which generate omits
         task["prefix"] = prefix
     jobs = (getattr(config, "task_specific_params", None) or {}).values()
     if prefixes := [repr(own["prefix"]) for own in jobs if own.get("prefix")]:

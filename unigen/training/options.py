@@ -160,6 +160,10 @@ def _for_student(start: Options, user: Options) -> tuple[Options, Options]:
     model, hears = start["model"], start["task"]["name"] == "asr"
     if not {"name", "train"} & user.get("data", {}).keys():
         raise UserError("a model from transformers brings no data; give your inputs as data.train=FILE")
+    settings, asked = model["backbone"].get("settings", {}), user.get("model", {}).get("backbone", {})
+    most = settings.get("num_layers") or settings.get("encoder_layers") or 0
+    if str(layers := asked.get("layers")).isdecimal() and int(layers) > most:  # before any labelling
+        raise UserError(f"model.backbone.layers={layers}, but the encoder has {most}")
     own = {"vocabulary": "pruned" if model["backbone"] else "learnt"}
     lent = (
         merge(model, {"backbone": {"pads": False}} if hears else {})

@@ -62,6 +62,8 @@ def plan_run(command: Options) -> Plan:
         raise UserError("resume=true needs the run's folder, as out=DIR")
     if config.resume and config.out and (stored := stored_options(Path(config.out))):
         return _resumed(stored, user, own)
+    if config.resume and not (config.task or config.data or config.helpers):
+        raise UserError(f"{config.out} holds no run to resume")
     if not config.helpers and (name := config.model.get("name")) and (usual := usual_encoder(name)):
         user, config = user | {"init": usual}, replace(config, init=usual)
     role = "init" if config.init else "teacher"
