@@ -1,9 +1,10 @@
 """Draft and verify on a real model: whether it is lossless, and its speed beside the peers.
 
-python -m benchmarks.drafting root=DATA family=t5|bart|whisper|smollm part=same|speed [checkpoint=DIR]
+python -m benchmarks.drafting root=DATA family=t5|bart|whisper|smollm part=same|speed|student [checkpoint=DIR]
 
 `checkpoint` is what `unigen accelerate` made of the model. Without one, `part=same` gives the model
-random heads, and n-grams from half the outputs. `part=speed` needs a quiet machine.
+random heads, and n-grams from half the outputs. The other parts need a quiet machine; `part=student` takes
+what `unigen distill` made of t5, and tests on Tatoeba.
 """
 
 import html
@@ -12,6 +13,7 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -28,11 +30,13 @@ from unigen.cli.arguments import parse
 from unigen.config import Count, build
 from unigen.console import table
 from unigen.data.lines import read_lines, read_text
+from unigen.data.records import PAIR
+from unigen.data.splits import Splits
 from unigen.drafting.drafters import Outside
 from unigen.engines.processor import processor_name, usable_cores
 from unigen.generator import Generator
 from unigen.hub import locate
-from unigen.metrics import Bleu, WordErrorRate
+from unigen.metrics import Bleu, Chrf, WordErrorRate
 from unigen.metrics.rouge import Rouge
 from unigen.timing import latencies, throughputs
 from unigen.training.acceleration import with_drafters
@@ -53,7 +57,7 @@ DRAFTERS = ("copy", "ngrams", "jacobi", "medusa", "block")
 class Config:
     root: str
     family: Literal["t5", "bart", "whisper", "smollm"]
-    part: Literal["same", "speed"]
+    part: Literal["same", "speed", "student"]
     checkpoint: str | None = None
     inputs: Count = 20
     """How many, from across the set."""
@@ -192,9 +196,30 @@ def speed(config: Config) -> list[dict[str, Any]]:
     ]
 
 
+def student(config: Config) -> list[dict[str, Any]]:
+    records = Splits({"name": "tatoeba", "root": config.root}, PAIR).read("test") or []
+    pairs = list({own.text("source"): own.text("target") for own in records}.items())
+    inputs, references = zip(*pairs, strict=True)
+    model = unigen.load(config.checkpoint)
+    systems: dict[str, System] = {
+        "student": lambda rows: [own.text for own in model.generate(rows)],
+        "teacher, CTranslate2 int8": in_ctranslate2(NAMES["t5"], PREFIX),
+    }
+    alone = latencies(systems, inputs[:: max(1, len(inputs) // config.inputs)])
+    return [
+        {"": label, "ms, batch 1": alone[label]["mean_ms"]} | Chrf()(system(inputs), [references])
+        for label, system in systems.items()
+    ]
+
+
 if __name__ == "__main__":
     options = build(Config, parse(sys.argv[1:]))
     transformers.logging.set_verbosity_error()
     print(f"{usable_cores()} cores of {processor_name()}; {NAMES[options.family]}, {options.inputs} inputs")
     with tempfile.TemporaryDirectory() as temporary:
-        print(table(same(options, Path(temporary, "drafted")) if options.part == "same" else speed(options)))
+        parts = {
+            "same": partial(same, scratch=Path(temporary, "drafted")),
+            "speed": speed,
+            "student": student,
+        }
+        print(table(parts[options.part](options)))
