@@ -176,7 +176,7 @@ def speed(config: Config) -> list[dict[str, Any]]:
         systems["faster-whisper int8"] = in_faster_whisper(name)
     elif config.family != "smollm":
         systems["CTranslate2 int8"] = in_ctranslate2(name, config.prefix)
-    batched = throughputs(systems, inputs, rounds=1, warm_up=2)
+    batched = throughputs(systems, inputs, rounds=1)
     if config.family == "bart":
         tokenizer, write = (
             transformers.AutoTokenizer.from_pretrained(name),

@@ -48,12 +48,7 @@ def take_turns(
     }
 
 
-def throughputs(
-    systems: Mapping[str, System], inputs: Sequence[Any], rounds: int = 3, *, warm_up: int | None = None
-) -> dict[str, float]:
-    """Inputs a second when given all at once: the median round, after one on `warm_up` of them, or all."""
-    times = [
-        [_seconds(system, own) for system in systems.values()]
-        for own in (inputs[:warm_up], *[inputs] * rounds)
-    ]
+def throughputs(systems: Mapping[str, System], inputs: Sequence[Any], rounds: int = 3) -> dict[str, float]:
+    """Inputs a second when given all at once: the median round, after one to warm up."""
+    times = [[_seconds(system, inputs) for system in systems.values()] for _ in range(rounds + 1)]
     return dict(zip(systems, (len(inputs) / np.median(times[1:], axis=0)).tolist(), strict=True))
