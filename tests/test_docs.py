@@ -72,6 +72,7 @@ def _pretrained(name):
         return _on_paper(f"hub/{name}", plan_run(parse(["task=asr", "model=ctc"])).options)
     if "t5" in name or "whisper" in name:
         task = {"name": "asr" if "whisper" in name else "seq2seq", "vocabulary": "transformers"}
+        task |= {"max_seconds": 30} if "whisper" in name else {}
         head = {"name": "transformers", "settings": {}, "rules": {"ends": [1], "first_time": 9}}
         model = {"name": "t5", "heads": {"causal": head}, "backbone": {"name": "transformers_text"}}
         return _on_paper(

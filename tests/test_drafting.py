@@ -122,7 +122,12 @@ def test_drafts_shrink_with_their_record_and_with_the_batch():
 
 def test_accelerate_keeps_the_outputs_and_its_drafters_learn(tmp_path, capsys):
     network, tokenizer = saved(
-        tmp_path / "model", "bart", num_beams=2, suppress_tokens=UNSPELLABLE, forced_bos_token_id=None
+        tmp_path / "model",
+        "bart",
+        num_beams=2,
+        suppress_tokens=UNSPELLABLE,
+        forced_bos_token_id=None,
+        forced_eos_token_id=None,
     )
     (tmp_path / "inputs.txt").write_text("\n".join(SENTENCES))
     options = [

@@ -1,7 +1,7 @@
 """`unigen list`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import MISSING, dataclass, field, fields
 from inspect import getdoc
 from typing import Any
 
@@ -19,7 +19,11 @@ class ListConfig:
 
 
 def _plugin(kind: str, name: str) -> Options:
-    options = as_options(plugins.configure(kind, {"name": name}))
+    schema = plugins.find(kind, name).Config
+    if any(own.default is own.default_factory is MISSING for own in fields(schema)):  # a converter sets them
+        options = {own.name: None if own.default is MISSING else own.default for own in fields(schema)}
+    else:
+        options = as_options(plugins.configure(kind, {"name": name}))
     summary = (getdoc(plugins.find(kind, name)) or "").partition("\n")[0]
     return {"name": name, "summary": summary, "options": options}
 
