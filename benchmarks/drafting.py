@@ -32,6 +32,7 @@ from unigen.console import table
 from unigen.data.lines import read_lines, read_text
 from unigen.data.records import PAIR
 from unigen.data.splits import Splits
+from unigen.decoders.verify import DRAFTERS
 from unigen.drafting.drafters import Outside
 from unigen.engines.processor import processor_name, usable_cores
 from unigen.generator import Generator
@@ -50,7 +51,6 @@ NAMES = {
     "smollm": "HuggingFaceTB/SmolLM2-135M-Instruct",
 }
 PREFIX, CHAT_TOKENS = "translate English to German: ", 48
-DRAFTERS = ("copy", "ngrams", "jacobi", "medusa", "block")
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

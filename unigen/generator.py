@@ -274,9 +274,12 @@ class Generator:
             request = rows[at].request
             key = BUDGET in request, CONTROLS in request and request[CONTROLS].lays_out
             alike.setdefault(key, []).append(at)
-        overhead = WINDOW_TOKENS * len(order) if self.batch_size else self._batch_tokens // OVERHEADS
-        full = (batch for places in alike.values() for batch in cut(places, sizes, *limits))
-        batches = [part for batch in full for part in unpadded(batch, sizes, overhead)]
+        batches: list[Sequence[int]] = [
+            own for places in alike.values() for own in cut(places, sizes, *limits)
+        ]
+        if not self.batch_size:
+            overhead = self._batch_tokens // OVERHEADS
+            batches = [part for batch in batches for part in unpadded(batch, sizes, overhead)]
         to_budget = self._prepared(decoder.for_budgets()) if any(budget for budget, _ in alike) else decoder
         if any(CONTROLS in row.request for row in rows.values()) and (steered := self.decoder.for_controls()):
             self.engine.prepare(steered)

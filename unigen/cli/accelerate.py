@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from unigen.checkpoint import CARD, SHARED, Checkpoint
 from unigen.cli.arguments import parse_with_loading, report
@@ -17,6 +17,7 @@ from unigen.cli.inputs import read_inputs
 from unigen.config import Options, as_options, build, merge, without
 from unigen.console import note
 from unigen.data.batching import tokens_in
+from unigen.decoders.verify import DRAFTERS, DrafterName
 from unigen.drafts import drafting
 from unigen.errors import UserError, require_pytorch
 from unigen.evaluation import Row, scored_texts
@@ -44,13 +45,7 @@ class AccelerateConfig:
     """Its column, if it is a table."""
     data: dict[str, Any] = field(default_factory=dict)
     """Training data in the place of `input`; by default the checkpoint's own."""
-    drafters: tuple[Literal["copy", "ngrams", "jacobi", "medusa", "block"], ...] = (
-        "copy",
-        "ngrams",
-        "jacobi",
-        "medusa",
-        "block",
-    )
+    drafters: tuple[DrafterName, ...] = DRAFTERS
     """Those to try. `drafter=CHECKPOINT` adds another."""
     train: dict[str, Any] = field(default_factory=dict)
     """`train.max_minutes` is for decoding the sample, training and timing together."""
@@ -60,14 +55,16 @@ class AccelerateConfig:
             raise UserError("give either input=FILE or data.*, not both")
 
 
-def _sample(config: AccelerateConfig, loading: Options, generator: Generator) -> list[Example]:
+def _sample(
+    config: AccelerateConfig, checkpoint: Checkpoint, loading: Options, generator: Generator
+) -> list[Example]:
     """The distinct inputs, shuffled; with their references if they have any."""
     from unigen.training.preparation import encode_rows
 
     if config.input:
         origins, items = [*zip(*read_inputs(config.input, generator, config.column), strict=True)] or ((), ())
         rows = list(map(Row, origins, generator.requests(items), strict=True))  # type: ignore[arg-type]
-    elif config.data or Checkpoint(locate(config.checkpoint)).options["data"]:
+    elif config.data or checkpoint.options["data"]:
         rows = read_test_rows(config.checkpoint, loading, config.data, "train")
     else:
         raise UserError("accelerate needs a sample of your inputs, as input=FILE")
@@ -134,7 +131,7 @@ def accelerate(arguments: Sequence[str]) -> None:
     asked = merge(loading, {"decoder": {"name": "verify"}})
     out.parent.mkdir(parents=True, exist_ok=True)
     original = load_generator(config.checkpoint, asked)
-    sample, seconds = _sample(config, loading, original), 60 * (train.max_minutes or DEFAULT_MINUTES)
+    sample, seconds = _sample(config, source, loading, original), 60 * (train.max_minutes or DEFAULT_MINUTES)
     held = 2 * min(MOST_TIMED, max(2, len(sample) // 8))
     began = time.monotonic()
     rows = acceleration.own_outputs(original, sample[held:], DECODING_SHARE * seconds)

@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Literal, Self, get_args
 
 import numpy as np
 
@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 
     from unigen.model import Model
 
+DrafterName = Literal["copy", "ngrams", "jacobi", "medusa", "block"]
+DRAFTERS: tuple[DrafterName, ...] = get_args(DrafterName)
 HEADS = {"medusa": "medusa", "block": "block_draft"}  # by drafter
 
 
@@ -56,7 +58,7 @@ class Verify(Decoder):
 
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config:
-        drafters: tuple[Literal["copy", "ngrams", "jacobi", "medusa", "block"], ...] = ("copy",)
+        drafters: tuple[DrafterName, ...] = ("copy",)
         """Their guesses join in one tree. With none, it is plain decoding."""
         length: Natural = 15
         """The most guesses that a pass checks for one row."""
