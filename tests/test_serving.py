@@ -276,7 +276,7 @@ def test_the_command_serves_and_shutdown_finishes_accepted_work(run):
             url = re.search(r"http://127\.0\.0\.1:\d+", server.stderr.readline())[0]
             until(lambda: call(f"{url}/health")[0] == 200)
             reply = pool.submit(generate, url, ["call anna on nine " * 10] * 200)
-            until(lambda: b"unigen_batch_inputs_count 3" in call(f"{url}/metrics")[1])
+            until(lambda: re.search(rb"batch_inputs_count ([3-9]|\d\d)", call(f"{url}/metrics")[1]))
             server.send_signal(signal.SIGTERM)
             assert len(reply.result()[1]) == 200
             assert server.wait(30) in (0, -signal.SIGTERM)
