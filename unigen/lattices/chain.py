@@ -10,4 +10,5 @@ def log_partition(nodes: Tensor, edges: Tensor, lengths: Tensor) -> Tensor:
     sums = [first]
     for node, edge in zip(others, edges.unbind(1), strict=True):
         sums.append((sums[-1][..., None] + edge).logsumexp(dim=1) + node)
-    return torch.stack(sums)[lengths - 1, torch.arange(len(lengths))].logsumexp(dim=1) * (lengths > 0)
+    rows = torch.arange(len(lengths), device=lengths.device)
+    return torch.stack(sums)[lengths - 1, rows].logsumexp(dim=1) * (lengths > 0)

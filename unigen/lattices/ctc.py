@@ -57,8 +57,10 @@ def forced_log_sum(
     for frame in emitted.masked_fill((forced >= 0) & (forced != nodes), DEAD).unbind():
         before = F.pad(sums[-1], (2, 0), value=DEAD)
         sums.append(before[:, 2:].logaddexp(before[:, 1:-1]).logaddexp(before[:, :-2] + skip) + frame)
-    last = F.pad(torch.stack(sums)[frame_lengths, torch.arange(len(skip))], (1, 0), value=DEAD)
-    return last.gather(1, 2 * target_lengths[:, None] + nodes.new_tensor([0, 1])).logsumexp(1)
+    last = F.pad(
+        torch.stack(sums)[frame_lengths, torch.arange(len(skip), device=skip.device)], (1, 0), value=DEAD
+    )
+    return last.gather(1, 2 * target_lengths[:, None] + torch.arange(2, device=skip.device)).logsumexp(1)
 
 
 @torch.no_grad()

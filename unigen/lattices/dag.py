@@ -37,7 +37,8 @@ def log_sum(scores: Tensor, links: Tensor, sizes: Tensor, target_lengths: Tensor
     arrivals = [follow(_start(steps))]
     for step in steps.unbind():
         arrivals.append(follow(arrivals[-1] + step))
-    return torch.stack(arrivals)[target_lengths, torch.arange(len(sizes)), sizes - 1].to(scores.dtype)
+    rows = torch.arange(len(sizes), device=sizes.device)
+    return torch.stack(arrivals)[target_lengths, rows, sizes - 1].to(scores.dtype)
 
 
 @torch.no_grad()

@@ -20,7 +20,7 @@ def monotonic_cost(
         crowded = costs[-1] + crowding * torch.cat([token[:, :1], token], dim=1)
         arrived = torch.cat([crowded[:, :1], crowded[:, 1:].minimum(costs[-1][:, :-1] + token)], dim=1)
         costs.append((arrived - skips).cummin(dim=1).values + skips)  # then any run of skips
-    return torch.stack(costs)[target_lengths, torch.arange(len(lengths)), lengths]
+    return torch.stack(costs)[target_lengths, torch.arange(len(lengths), device=lengths.device), lengths]
 
 
 @torch.no_grad()

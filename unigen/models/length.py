@@ -88,7 +88,9 @@ class LengthHead(Head):
         kind = self.config.kind
         centres = self._count(memory) if kind == "count" else self._line(memory.lengths)
         first = self._first(centres)
-        nearness = -(first[:, None] + torch.arange(self.config.classes).to(first) - centres[:, None]).abs()
+        nearness = -(
+            first[:, None] + torch.arange(self.config.classes, device=first.device) - centres[:, None]
+        ).abs()
         if kind not in CLASSIFIERS:
             return nearness, first
         if kind == "token":  # the encoder's input ends with a token that is no part of the text
