@@ -1,5 +1,7 @@
 """On a GPU, every preset and loss computes what it does on the CPU."""
 
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -7,6 +9,7 @@ import unigen
 from unigen import plugins
 from unigen.config import nest
 from unigen.conformance.subject import Trained
+from unigen.engines.graphs import SIGHTINGS
 from unigen.loading import fitting_decoders
 from unigen.training.gradient import accumulate
 from unigen.training.options import usual_encoder
@@ -55,7 +58,11 @@ def same_gradient(run):
     assert (gradient("cuda") - expected).norm() < 2e-3 * expected.norm()
 
 
-def test_a_run_trains_and_decodes_as_on_the_cpu(run):
+def summary(outputs):
+    return [(row.text, row.passes) for row in outputs]
+
+
+def test_a_run_trains_and_decodes_as_on_the_cpu(run, capsys):
     same_gradient(run)
     inputs = run.inputs[:6]
     for decoder in fitting_decoders(run.checkpoint.options["model"]["heads"]):
@@ -64,6 +71,25 @@ def test_a_run_trains_and_decodes_as_on_the_cpu(run):
         controls = {"terms": ["haus"]} if "terms" in cpu.decoder.honours else {}
         controls |= {} if run.kind else {"attribute": "pizza"}
         expected, found = (own.generate(inputs, **controls) for own in (cpu, gpu))
-        assert [(row.text, row.passes) for row in found] == [(row.text, row.passes) for row in expected]
+        assert summary(found) == summary(expected)
+        graphs = unigen.load(run.folder, device="cuda", **options | {"engine": "graphs"})
+        for _ in range(SIGHTINGS):  # other rows in the same shapes, so a stale buffer would show
+            graphs.generate(inputs[::-1], **controls)
+        assert summary(graphs.generate(inputs, **controls)) == summary(expected)
+        assert graphs.engine.graphs
+        assert "without a graph" not in capsys.readouterr().err
         rounded = unigen.load(run.folder, device="cuda", precision="bf16", **options).generate(inputs)
         assert all(row.passes and 0 <= row.confidence <= 1 for row in rounded)
+
+
+@pytest.mark.parametrize(("engine", "precision"), [("graphs", "bf16"), ("compiled", "fp32")])
+@pytest.mark.parametrize("kind", ["text", "speech"])
+def test_a_graph_replays_what_its_stage_computed(kind, engine, precision):
+    folder = Path(__file__).parent / "released" / kind
+    inputs = Trained(folder).inputs[:4]
+    generator = unigen.load(folder, device="cuda", engine=engine, precision=precision, batch_size=1)
+    first, *_, last = (generator.generate(inputs) for _ in range(SIGHTINGS + 1))
+    assert generator.engine.graphs
+    assert summary(last) == summary(first)
+    if precision == "fp32":
+        assert summary(last) == summary(unigen.load(folder, engine="torch").generate(inputs))

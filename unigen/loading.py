@@ -34,8 +34,8 @@ LIMITS, NO_LIMIT = ("max_tokens", "max_seconds"), 10**9
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class LoadConfig:
-    engine: Literal["auto", "torch", "onnx"] = "auto"
-    """`auto` is ONNX Runtime on the CPU, and PyTorch on any other device."""
+    engine: Literal["auto", "torch", "onnx", "graphs", "compiled"] = "auto"
+    """`auto` is ONNX Runtime on the CPU, and PyTorch on any other device. The last two need a GPU."""
     precision: Literal["auto", "fp32", "int8", "bf16"] = "auto"
     """`auto` is int8 on ONNX Runtime and fp32 on PyTorch."""
     device: str = "cpu"
@@ -239,6 +239,9 @@ def create_decoder(section: Options, heads: Mapping[str, Options], codecs: Mappi
 
 def _open_engine(checkpoint: Checkpoint, decoder: Decoder, config: LoadConfig) -> Engine:
     needs_onnx = config.engine == "onnx" or config.precision == "int8"
+    needs_graphs = config.engine in ("graphs", "compiled")
+    if needs_graphs and config.device.partition(":")[0] != "cuda":
+        raise UserError(f"engine={config.engine} needs device=cuda, not device={config.device}")
     needs_torch = config.engine == "torch" or config.precision == "bf16" or config.device != "cpu"
     if needs_onnx and needs_torch:
         raise UserError(
@@ -262,4 +265,12 @@ def _open_engine(checkpoint: Checkpoint, decoder: Decoder, config: LoadConfig) -
     from unigen.engines.eager import EagerEngine, find_device
 
     torch.set_num_threads(threads)
-    return EagerEngine(checkpoint.model().to(find_device(config.device)), bf16=config.precision == "bf16")
+    device, bf16 = find_device(config.device), config.precision == "bf16"
+    model = checkpoint.model().to(device)
+    if not needs_graphs:
+        return EagerEngine(model, bf16=bf16)
+
+    from unigen.engines.capture import CudaRecorder
+    from unigen.engines.graphs import GraphEngine
+
+    return GraphEngine(model, CudaRecorder(device), bf16=bf16, compiles=config.engine == "compiled")

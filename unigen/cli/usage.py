@@ -10,7 +10,8 @@ class Command(NamedTuple):
 
 
 _DECODING = """
-  engine=auto|torch|onnx  precision=auto|fp32|int8|bf16  device=cpu|cuda  threads=N  batch_size=N
+  engine=auto|torch|onnx|graphs|compiled  precision=auto|fp32|int8|bf16
+  device=cpu|cuda  threads=N  batch_size=N
   decoder=NAME  decoder.OPTION=VALUE     see `unigen list decoders`
   rerank=CHECKPOINT  rerank_weight=W     let a left-to-right model choose among the candidates"""
 
