@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 from unigen.decoder import Decoder, Trace
 from unigen.decoders.ctc_budget import BudgetedCtc
-from unigen.engine import Engine
+from unigen.decoders.shortlist import Shortlisting
+from unigen.engine import Engine, Stage
 from unigen.streams import Array, Batch, Hypotheses, Stream
 
 if TYPE_CHECKING:
@@ -31,12 +32,18 @@ class PathKeeper(Decoder):
 class BestPath:
     """The likeliest symbol on each frame of a canvas, collapsed. For use inside a stage."""
 
-    def __init__(self, model: Model, memory: Memory, *, exact: bool) -> None:
-        from unigen.nn.vocabulary import best_tokens
+    def __init__(
+        self, model: Model, memory: Memory, *, exact: bool, shortlist: tuple[Tensor, Tensor] | None = None
+    ) -> None:
+        from unigen.nn.vocabulary import best_listed, best_tokens
 
         head = model.heads["ctc"]
         self.canvas: Memory = head(memory)
-        path, self._probabilities = best_tokens(head.output(self.canvas.states), exact=exact)
+        path, self._probabilities = (
+            best_listed(head.output, self.canvas.states, *shortlist)
+            if shortlist
+            else best_tokens(head.output(self.canvas.states), exact=exact)
+        )
         self.frames = path, self._probabilities, self.canvas.lengths
         real = self.canvas.visible[:, 0]
         self._written = real & (path != head.codec.blank)
@@ -63,14 +70,26 @@ def decode(model: Model, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
     return path.tokens, path.lengths, path.scores, *path.frames
 
 
-class GreedyCtc(PathKeeper):
+def decode_listed(
+    model: Model, common: Tensor, values: Tensor, lengths: Tensor, own: Tensor
+) -> tuple[Tensor, ...]:
+    path = BestPath(model, model.encode(values, lengths), exact=False, shortlist=(common, own))
+    return path.tokens, path.lengths, path.scores, *path.frames
+
+
+class GreedyCtc(Shortlisting, PathKeeper):
     """One pass: take each frame's best symbol, merge repeats, drop blanks."""
 
     needs = ("ctc",)
-    stages = (decode,)
+
+    @cached_property
+    def stages(self) -> tuple[Stage, ...]:  # type: ignore[override]
+        return (self.shortlists.stage(decode_listed) if self.shortlists else decode,)
 
     def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
-        tokens, lengths, scores, *frames = engine.run(decode, batch["source"].values, batch["source"].lengths)
+        source = batch["source"]
+        own = [self.shortlists.own(engine, source)] if self.shortlists else []
+        tokens, lengths, scores, *frames = engine.run(self.stages[0], source.values, source.lengths, *own)
         target = Stream("tokens", tokens, lengths)
         if trace:
             trace(engine.arange(len(batch)), target)

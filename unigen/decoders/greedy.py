@@ -1,13 +1,17 @@
 """Greedy left-to-right decoding."""
 
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 from unigen.codecs.base import TokenCodec
+from unigen.config import Count
 from unigen.decoder import Trace
-from unigen.decoders.cache import Cache, advance, start
+from unigen.decoders.cache import Cache, advance, extend, start
 from unigen.decoders.order import Order, Sequential
 from unigen.decoders.sampling import draw_tokens, noise_for
-from unigen.engine import Engine
+from unigen.decoders.shortlist import Shortlisting
+from unigen.engine import Engine, Stage
 from unigen.streams import Array, Batch, Hypotheses
 
 if TYPE_CHECKING:
@@ -23,6 +27,22 @@ def step(model: Model, *state: Tensor) -> tuple[Tensor, ...]:
     logits, cache = advance(model, state)
     ids, probabilities = best_tokens(logits, exact=False)
     return ids, probabilities.log(), *cache
+
+
+def listed_step(
+    model: Model, common: Tensor, rows: Tensor, own: Tensor, *state: Tensor
+) -> tuple[Tensor, ...]:
+    """The same within shortlists. `rows` are those of `own` that are still in the batch."""
+    from unigen.nn.vocabulary import best_listed
+
+    states, cache = extend(model, state)
+    ids, probabilities = best_listed(model.heads["causal"].output, states, common, own.index_select(0, rows))
+    return ids, probabilities.log(), *cache
+
+
+class Listed(NamedTuple):
+    step: Stage
+    own: Array  # (batch, words)
 
 
 def random_step(model: Model, noise: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
@@ -54,6 +74,7 @@ def greedy_search(
     first: int,
     trace: Trace | None,
     sampled: Batch | None = None,
+    listed: Listed | None = None,
 ) -> Hypotheses:
     """Extend the token `first` until each row has ended: by the likeliest group, or one drawn at random."""
     engine, xp, limits, group = cache.engine, cache.engine.xp, cache.limits, order.group
@@ -62,7 +83,9 @@ def greedy_search(
     rows, last, among = engine.arange(size), engine.full((size, group), first), order.among(engine)
     noise = noise_for(engine, sampled, time) if sampled else None
     for stop in range(group, time + 1, group):
-        if noise is None:
+        if listed:
+            last, log_probabilities = cache.step(listed.step, last, rows, listed.own, among=among)
+        elif noise is None:
             last, log_probabilities = cache.step(step, last, among=among)
         else:
             last, log_probabilities = cache.step(
@@ -87,23 +110,40 @@ def greedy_search(
     return Hypotheses({"target": target}, scores, (counts + group - 1) // group, ~ended)
 
 
-def rehearse_greedy(cache: Cache, first: int) -> None:
+def rehearse_greedy(cache: Cache, first: int, listed: Listed | None = None) -> None:
+    engine, size = cache.engine, cache.limits.shape[0]
+    stage, options = (listed.step, (engine.arange(size), listed.own)) if listed else (step, ())
     for count in (2, 4):
-        cache.step(step, cache.engine.full((cache.limits.shape[0], count), first))
+        cache.step(stage, engine.full((size, count), first), *options)
 
 
-class Greedy(Sequential):
+class Greedy(Shortlisting, Sequential):
     """One token or one group a pass, always the likeliest, with cached keys and values."""
 
-    stages = (start, step)
+    @dataclass(frozen=True, kw_only=True, slots=True)
+    class Config(Shortlisting.Config):
+        group: Count | None = None
+        """The tokens of one pass, for a model that was trained with several sizes."""
+
     batch_tokens = 1024  # a step has few positions a row
 
+    @cached_property
+    def stages(self) -> tuple[Stage, ...]:  # type: ignore[override]
+        return start, self.shortlists.stage(listed_step) if self.shortlists else step
+
+    def begin(self, engine: Engine, batch: Batch) -> Cache:
+        return Cache(engine, batch["source"])
+
+    def _listed(self, engine: Engine, batch: Batch) -> Listed | None:
+        return self.shortlists and Listed(self.stages[1], self.shortlists.own(engine, batch["source"]))
+
     def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
-        codec = self.codecs["target"].tokens()
-        return greedy_search(Cache(engine, batch["source"]), codec, self.order, codec.start, trace)
+        codec, cache = self.codecs["target"].tokens(), self.begin(engine, batch)
+        return greedy_search(cache, codec, self.order, codec.start, trace, listed=self._listed(engine, batch))
 
     def rehearse(self, engine: Engine, batch: Batch) -> None:
-        rehearse_greedy(Cache(engine, batch["source"]), self.codecs["target"].tokens().start)
+        first = self.codecs["target"].tokens().start
+        rehearse_greedy(self.begin(engine, batch), first, self._listed(engine, batch))
 
 
 class Sampled(Sequential):

@@ -58,7 +58,7 @@ class Timed(Decoder):
         self.listener = (
             self.searcher
             if isinstance(self.searcher, PathKeeper)
-            else GreedyCtc(Decoder.Config(), self.codecs)
+            else GreedyCtc(GreedyCtc.Config(), self.codecs)
         )
         self.listener.keeps_path = True
 

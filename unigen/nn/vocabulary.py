@@ -1,6 +1,6 @@
 """Token ids to vectors and back, through one shared matrix."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor, nn
@@ -34,6 +34,13 @@ class OutputLayer(nn.Linear):
         del self.bias
         self.register_buffer("bias", bias, persistent=not tied)
 
+    def forward(self, states: Tensor, among: Tensor | None = None) -> Tensor:
+        """Logits of every id, or of those in `among`: (words,) for all rows, or (batch, words)."""
+        if among is None:
+            return super().forward(states)
+        logits = states @ torch.embedding(self.weight, among).transpose(-1, -2)
+        return logits + self.bias[among].unsqueeze(-2)
+
     def adopt(self, weight: Tensor, bias: Tensor) -> None:
         """Take a layer that has the first of our ids. Those that are ruled out stay so."""
         with torch.no_grad():
@@ -62,3 +69,19 @@ def best_tokens(logits: Tensor, *, exact: bool = True) -> tuple[Tensor, Tensor]:
         share = torch.cat([peaks, winners], dim=1).softmax(dim=1).amax(dim=1)  # counts the winner twice
         probabilities = (share / (1 - share)).clamp(max=1)
     return ids.reshape(logits.shape[:-1]), probabilities.reshape(logits.shape[:-1])
+
+
+def best_listed(
+    output: Callable[[Tensor, Tensor], Tensor],
+    states: Tensor,  # (batch, time, width)
+    common: Tensor,  # (words,) ids
+    own: Tensor,  # (batch, words) ids, none of them common
+) -> tuple[Tensor, Tensor]:
+    """The likeliest id of a row's shortlist, and about its probability within that list."""
+    shared, further = output(states, common).float(), output(states, own).float()
+    places, share = best_tokens(shared, exact=False)
+    peak = shared.gather(2, places[..., None])
+    rival, place = further.max(dim=2)
+    ids = torch.where(rival > peak[..., 0], own.gather(1, place), common[places])
+    masses = torch.cat([peak - share.log()[..., None], further], dim=2).softmax(dim=2)  # common words first
+    return ids, torch.maximum(masses[..., 0] * share, masses[..., 1:].amax(dim=2))
