@@ -152,6 +152,11 @@ def test_a_spreadsheets_tsv_is_unquoted(tmp_path: Path, cell: str) -> None:
         ("a.tsv", "a\tb\rc\td\r", "a.tsv:1: .*carriage return"),
         ("a.tsv", "a\tb\n".encode("utf-16"), "a.tsv:1: not valid UTF-8"),
         ("a.csv", 'a,b\n"c,d\ne,f\n', "a.csv:2: not valid CSV"),
+        (
+            "a.csv",
+            "Corpus\nSatz;Wort\na, b;c\nd, e;f\n",
+            "a.csv:1: .*title above a semicolon.*'Satz', 'Wort'",
+        ),
         ("a.csv", "a,b;c\nd;e,f\n", "commas and semicolons"),
         ("a.csv", "id,en,de\n1,a,b\n", "a.csv:1: no column is called 'source'.*data.columns"),
         ("a.csv", "source,target,target\na,b,c\n", "two columns are called 'target'"),
@@ -257,6 +262,13 @@ def test_score_reads_columns(
     path = write(tmp_path / name, content)
     _, out, _ = command("score", "task=seq2seq", f"hyp={path}", f"ref={path}", *options, "format=json")
     assert json.loads(out)["exact_match"] == pytest.approx(100 / 3, abs=0.01)
+
+
+@pytest.mark.parametrize("title", ["", "Corpus\n", "Corpus;\n", "Corpus, May\n"])
+def test_a_misspelt_column_is_shown_the_header(tmp_path: Path, title: str) -> None:
+    path = write(tmp_path / "a.csv", f"{title}Satz;Wort\nYes, sir;Ja\n")
+    with pytest.raises(UserError, match="column names 'Sazt', but the columns are 'Satz', 'Wort'"):
+        read_controls(path, {"source": ()}, {}, column="Sazt")
 
 
 def test_generate_reads_columns(tmp_path: Path) -> None:

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 
 from unigen.data.cells import Row, common_width, split_line, split_rows
@@ -17,7 +17,7 @@ from unigen.errors import UserError
 _log = logging.getLogger(__name__)
 
 _DELIMITERS = {"\t": "tab", ",": "comma", ";": "semicolon"}
-HEADER_SEARCH_LINES = 20
+HEADER_SEARCH_LINES, SAMPLE_LINES = 20, 200
 # A first row made of these words alone is a header, although the task does not know the names.
 _HEADER_WORD = re.compile(
     r"(source|target|src|tgt|trg|input|output|text|sentence|translation|original|reference|question|answer"
@@ -38,6 +38,7 @@ def read_delimited(path: str, wanted: Wanted, *, delimiters: str) -> Sequence[Re
     elif below := _header_below_title(lines, delimiters, len(wanted), name):
         start, delimiter = below
     else:
+        _explain_unknown_header(lines, delimiters, wanted, name)
         start, delimiter = 0, _choose_delimiter(lines, delimiters, len(wanted), name)
     rows = split_rows(lines, delimiter, name, start=start)
     if not (table := Spool(_square(rows, delimiter, len(wanted), name))):
@@ -88,6 +89,33 @@ def _header_below_title(
     return None
 
 
+def _table_start(lines: Sequence[str], delimiter: str) -> int | None:
+    """The index of the first line with several cells, if the lines after it have as many."""
+    rows = [(at, split_line(line, delimiter)) for at, line in enumerate(lines[:SAMPLE_LINES]) if line.strip()]
+    table = list(dropwhile(lambda row: _filled(row[1]) < 2, rows))
+    is_table = len({len(cells) for _, cells in table}) == 1 and table[0][0] < HEADER_SEARCH_LINES
+    return table[0][0] if is_table else None
+
+
+def _explain_unknown_header(lines: Sequence[str], delimiters: str, wanted: Wanted, name: str) -> None:
+    """Refuse a misspelt column, or a title above semicolons, before a wrong delimiter hides the cause."""
+    starts = {mark: at for mark in delimiters if (at := _table_start(lines, mark)) is not None}
+    if not starts:
+        return
+    delimiter = min(starts, key=starts.__getitem__)
+    start = starts[delimiter]
+    cells = split_line(lines[start], delimiter)
+    if wanted.chosen:
+        wanted.positions(cells, f"{name}:{start + 1}")
+    title = next((at for at, line in enumerate(lines[:start]) if line.strip() and ";" not in line), None)
+    if delimiter == ";" and title is not None and "; " not in lines[start]:  # prose has the space
+        raise UserError(
+            f"{name}:{title + 1}: this looks like a title above a semicolon-separated table. Remove it; or, "
+            f"if line {start + 1} is the header, choose among {', '.join(f'{own!r:.40}' for own in cells)} "
+            f"with {wanted.option}="
+        )
+
+
 def _are_header_words(cells: Iterable[str]) -> bool:
     return all(_HEADER_WORD.fullmatch(header_key(cell)) for cell in cells)
 
@@ -110,7 +138,7 @@ def _filled(cells: Sequence[str]) -> int:
 
 def _choose_delimiter(lines: Sequence[str], delimiters: str, fields: int, name: str) -> str:
     """The delimiter that gives a proper table or, failing that, the one whose faults are worth reporting."""
-    sample = [line for line in lines[:200] if line.strip()]
+    sample = [line for line in lines[:SAMPLE_LINES] if line.strip()]
     # Tabs are rare in text, so they are never there by chance; one field needs no delimiter at all.
     if fields == 1 or (delimiters[0] == "\t" and any("\t" in line for line in sample)):
         return delimiters[0]
