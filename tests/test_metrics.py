@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from unigen import plugins
 from unigen.data.lines import read_lines
 from unigen.errors import UserError
 from unigen.metrics import (
@@ -46,6 +47,24 @@ def test_bleu_and_its_signature() -> None:
     scores = Bleu()(["a b c d x"], [["a b c d e"]])
     assert scores["bleu"] == pytest.approx(100 * (4 / 5 * 3 / 4 * 2 / 3 * 1 / 2) ** 0.25)
     assert str(scores["bleu_signature"]).startswith("nrefs:1|case:mixed|eff:no|tok:13a|")
+
+
+@pytest.mark.parametrize(
+    ("output", "reference", "wer"),
+    [
+        ('"Well, don’t—it is twenty-one." ', "WELL DON'T IT IS TWENTY ONE", 0),
+        ("¿A well-known 3.5?", "a well-known 3.5", 0),
+        ("We'll add 3.5.", "well add 35", 200 / 3),
+        ("你好，世界。", "你好世界", 0),
+        ("Well, yes", "Well yes.", 100),
+    ],
+)
+def test_a_transcripts_punctuation_counts_if_the_references_have_any(
+    output: str, reference: str, wer: float
+) -> None:
+    scores = plugins.create("task", {"name": "asr"}).score([output], [[reference]])
+    assert (scores["wer"], scores["cer"] == 0) == (pytest.approx(wer), wer == 0)
+    assert WordErrorRate()([output], [[reference]])["wer"] > 0
 
 
 def test_several_references() -> None:

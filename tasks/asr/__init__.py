@@ -68,4 +68,4 @@ class SpeechRecognition(SpeechTask):
     in_order = True
 
     def metrics(self) -> Sequence[Metric]:
-        return [WordErrorRate(), CharacterErrorRate(), RepeatedWords(), EmptyOutputs()]
+        return [WordErrorRate(spoken=True), CharacterErrorRate(spoken=True), RepeatedWords(), EmptyOutputs()]
