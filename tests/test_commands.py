@@ -50,6 +50,7 @@ def test_a_refused_line_keeps_its_place_and_sets_the_status(command, teacher, in
     assert "in.txt:2" in err
 
 
+@pytest.mark.usefixtures("few_rows")
 def test_speech_input_may_be_a_recording_a_folder_a_list_or_a_manifest(command, train, teacher, tmp_path):
     trained = Trained(train(tmp_path / "run", "task=asr", "train.max_steps=1"))
     (tmp_path / "clips").mkdir()

@@ -1,5 +1,7 @@
 """Every preset on every task that it fits. `pytest -m ""` runs the exhaustive ones too."""
 
+from types import MappingProxyType
+
 import pytest
 
 from unigen import conformance, plugins
@@ -33,18 +35,24 @@ FEWER_PASSES = {
 }
 
 
-class TestQuickChecksCopying(conformance.QuickChecks):
-    task, model, options = "summarization", "cmlm", {"model.heads.masked.name": "copying"}
+@pytest.mark.usefixtures("few_rows")
+class QuickChecks(conformance.QuickChecks):
+    options = MappingProxyType({"train.batch_tokens": 150})
+
+
+class TestQuickChecksCopying(QuickChecks):
+    task, model = "summarization", "cmlm"
+    options = QuickChecks.options | {"model.heads.masked.name": "copying"}
 
 
 for task in plugins.names("task"):
     for model in fitting_models(plugins.create("task", {"name": task})):
         for checks, always in (
-            (conformance.QuickChecks, task == "mt" or model in QUICK_ON_OTHER_TASKS.get(task, ())),
+            (QuickChecks, task == "mt" or model in QUICK_ON_OTHER_TASKS.get(task, ())),
             (conformance.LearningChecks, (task, model) in ONE_OF_EACH_FAMILY),
         ):
             name = f"Test{checks.__name__}_{task}_{model}"
             marks = [] if always else [pytest.mark.exhaustive]
-            options = FEWER_PASSES.get(model, {}) if checks is conformance.QuickChecks else {}
+            options = checks.options | FEWER_PASSES.get(model, {}) if checks is QuickChecks else {}
             fields = {"task": task, "model": model, "options": options, "pytestmark": marks}
             globals()[name] = type(name, (checks,), fields)

@@ -140,6 +140,7 @@ def _provide(options):
 
 
 @pytest.mark.parametrize("page", sorted(filter(commands_of, PAGES.keys() - ELSEWHERE)))
+@pytest.mark.usefixtures("few_rows")
 def test_a_pages_commands_run(page, rehearsal, command):
     for words in commands_of(page):
         options = dict(word.split("=", 1) for word in words if "=" in word)

@@ -21,6 +21,8 @@ from unigen.nn.weights import borrow_weights
 TEXTS = ["The Dog sees a cat.", "a\ncat"]
 BRIEF = ("train.max_steps=4", "train.warmup_steps=1")
 
+pytestmark = pytest.mark.usefixtures("few_rows")
+
 
 @pytest.fixture(scope="module", autouse=True)
 def own_cache(tmp_path_factory):

@@ -31,6 +31,8 @@ from unigen.serving.limits import Limits
 from unigen.serving.service import Service
 from unigen.synthesis.files import sound_file
 
+pytestmark = pytest.mark.usefixtures("few_rows")
+
 TINY = ("train.max_steps=3", "model.width=32", "model.feed_forward=32", "threads=1")
 CHUNKED = {"Transfer-Encoding": "chunked"}  # a body that states no length
 MODELS = {

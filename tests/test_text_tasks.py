@@ -62,6 +62,7 @@ def test_small_scores_by_hand():
 
 
 @pytest.mark.parametrize("model", ["naus", "cmlm", "glat_ctc", "dag", "ar"])
+@pytest.mark.usefixtures("few_rows")
 def test_every_model_meets_any_budget(train, tmp_path, model):
     folder = train(tmp_path, "task=summarization", f"model={model}", "train.max_steps=100")
     generator = unigen.load(folder, engine="torch")
@@ -250,6 +251,7 @@ def test_only_the_assistant_replies_and_it_reads_the_last_turns(tmp_path):
 
 
 @pytest.mark.parametrize("model", ["ar", "cmlm", "cg_nar"])
+@pytest.mark.usefixtures("few_rows")
 def test_samples_differ_and_repeat_in_any_batch(train, tmp_path, model):
     options = ["model.heads.concepts.common=0.3"] * (model == "cg_nar")
     folder = train(tmp_path, "task=dialogue", f"model={model}", "train.max_steps=25", *options)
