@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -213,6 +214,15 @@ class Checkpoint:
         kind = "averaged" if findings.averaged else "plain"
         about = f"{parameters:,} parameters: the {kind} weights at step {findings.step}"
         self.write_card(card.describe(self.options, about, findings.scores))
+
+    def copy_assets(self, folder: Path) -> None:
+        """Into another checkpoint's folder, before `create` takes their checksums."""
+        if (self.folder / ASSETS).exists():
+            shutil.copytree(self.folder / ASSETS, folder / ASSETS, dirs_exist_ok=True)
+
+    def read_card(self) -> str | None:
+        path = self.folder / CARD
+        return path.read_text(encoding="utf-8", errors="replace") if path.exists() else None
 
     def write_card(self, text: str) -> None:
         write_text(self.folder / CARD, card.with_metadata(text, self.options))

@@ -2,9 +2,12 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from unigen.generator import Generator
 
 type System = Callable[[Sequence[Any]], object]
 type Clock = Callable[[Sequence[Any]], Sequence[float]]
@@ -12,6 +15,10 @@ type Clock = Callable[[Sequence[Any]], Sequence[float]]
 
 WARM_UP = 10
 TURN = 25  # inputs that one system takes before the next has its turn
+
+
+def system_of(generator: Generator) -> System:
+    return lambda requests: list(generator.stream(requests))
 
 
 def _seconds(system: System, inputs: Sequence[Any]) -> float:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from unigen.checkpoint import CARD, SHARED, Checkpoint
+from unigen.checkpoint import SHARED, Checkpoint
 from unigen.cli.arguments import parse_with_loading, report
 from unigen.cli.evaluate import read_test_rows
 from unigen.cli.inputs import read_inputs
@@ -27,7 +27,7 @@ from unigen.loading import DRAFTER, load_generator
 from unigen.metrics import Chrf
 from unigen.storage import require_unused
 from unigen.streams import Example
-from unigen.timing import throughputs
+from unigen.timing import system_of, throughputs
 from unigen.training.config import DEFAULT_MINUTES, TrainConfig
 
 DECODING_SHARE, TRAINING_SHARE, TRIAL_SHARE = 0.4, 0.4, 0.01  # of the minutes; the last for each timed system
@@ -161,9 +161,7 @@ def accelerate(arguments: Sequence[str]) -> None:
             for name, own in (("plain", ()), ("drafted", best))
         }
         plain, drafted = drafter_choice.race(pair, checking).values()
-        rates = throughputs(
-            {name: drafter_choice.system_of(own) for name, own in pair.items()}, checking, rounds=1
-        )
+        rates = throughputs({name: system_of(own) for name, own in pair.items()}, checking, rounds=1)
         findings = {
             "drafters": ", ".join(best) or "none",
             "further inputs that checked them": len(checking),
@@ -185,8 +183,8 @@ def accelerate(arguments: Sequence[str]) -> None:
                 draft / DRAFTER,
                 ignore=lambda at, own: {*own} - {*SHARED} if Path(at) == outside else (),
             )
-        if (source.folder / CARD).exists():
-            copy.write_card((source.folder / CARD).read_text(encoding="utf-8", errors="replace"))
+        if card := source.read_card():
+            copy.write_card(card)
     if beam := _beam_outputs(config, source, loading, checking):
         findings |= _beam_cost(pair["drafted"], checking, beam)
     report(findings, "text")

@@ -1,6 +1,5 @@
 """`unigen export`."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -8,7 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
-from unigen.checkpoint import ASSETS, CARD, ENGINES, Checkpoint, share
+from unigen.checkpoint import ASSETS, ENGINES, Checkpoint, share
 from unigen.cli.arguments import parse
 from unigen.config import Options, as_options, build
 from unigen.console import note
@@ -52,8 +51,7 @@ def _carried(options: Options, assets: Path) -> Options:
 
 
 def _copy(source: Checkpoint, options: Options, folder: Path) -> Checkpoint:
-    if (source.folder / ASSETS).exists():
-        shutil.copytree(source.folder / ASSETS, folder / ASSETS)
+    source.copy_assets(folder)
     shared, apart = divide(_carried(options, folder / ASSETS), is_public)
     if lost := in_use(key for key, _ in leaves(apart)):
         note(f"The export goes without {lost}, which lies outside the checkpoint.")
@@ -73,8 +71,7 @@ def export(arguments: Sequence[str]) -> None:
     source.verify()
     with drafting(out) as draft:
         copy = _copy(source, source.options | {"decoder": {"name": name} | as_options(decoder.config)}, draft)
-        card = (source if (source.folder / CARD).exists() else copy).folder / CARD
-        text = card.read_text(encoding="utf-8", errors="replace").replace(INSTRUCTIONS, "")
+        text = (source.read_card() or copy.read_card() or "").replace(INSTRUCTIONS, "")
         if is_portable := find_spec("onnxruntime") is not None:
             from unigen.engines.onnx_cache import make_portable
 

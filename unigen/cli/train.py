@@ -14,7 +14,7 @@ from unigen.errors import UserError
 from unigen.evaluation import evaluate
 from unigen.generator import Generator
 from unigen.loading import load_generator
-from unigen.timing import latencies, throughputs
+from unigen.timing import latencies, system_of, throughputs
 from unigen.training import run
 from unigen.training.plan import plan_run
 
@@ -66,7 +66,7 @@ def _conclude(threads: int | None, result: run.Result) -> None:
 
 def _compare(generators: dict[str, Generator], result: run.Result) -> list[Options]:
     examples = [row.example for row in result.valid]
-    systems = {name: lambda rows, own=own: list(own.stream(rows)) for name, own in generators.items()}
+    systems = {name: system_of(own) for name, own in generators.items()}
     alone, batched = latencies(systems, examples[:TIMED_ALONE]), throughputs(systems, examples, rounds=1)
     rows = []
     for name, generator in generators.items():

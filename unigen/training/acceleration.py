@@ -1,6 +1,5 @@
 """A copy of a left-to-right checkpoint with drafters, made from the model's own outputs."""
 
-import shutil
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -67,8 +66,7 @@ def with_drafters(
         train_drafters(model.to(device), names, rows, source.codecs, train)
         weights = weights_of(model.cpu())
         options = merge(options, {"model": {"heads": model.fitted_heads()}})
-    if (source.folder / ASSETS).exists():
-        shutil.copytree(source.folder / ASSETS, folder / ASSETS)
+    source.copy_assets(folder)
     if "ngrams" in drafters:
         end = source.codecs["target"].tokens().end
         save_ngrams(([*row["target"].tolist(), end] for row in rows), folder / ASSETS)

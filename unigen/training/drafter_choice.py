@@ -9,7 +9,7 @@ from unigen.config import Options
 from unigen.decoders.verify import Verify
 from unigen.generator import Generator
 from unigen.streams import Example
-from unigen.timing import System, latencies
+from unigen.timing import latencies
 
 OUTSIDE = "checkpoint"  # the name of `drafter=`
 PROBE, LEAST_GAIN = 8, 1.03  # guesses a pass, to measure their cost; what a drafter must gain to stay
@@ -24,10 +24,6 @@ def variant(generator: Generator, drafters: Sequence[str], **options: Any) -> Ge
     decoder.outside = own.outside if OUTSIDE in drafters else ()
     generator.engine.prepare(decoder)
     return replace(generator, decoder=decoder)
-
-
-def system_of(generator: Generator) -> System:
-    return lambda requests: list(generator.stream(requests))
 
 
 def race(generators: Mapping[str, Generator], requests: Sequence[Example]) -> dict[str, Options]:
