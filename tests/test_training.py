@@ -119,6 +119,18 @@ def test_resuming_refuses_changed_data_and_can_extend_the_budget(train, table, t
     assert (folder / "config.yaml").read_text() == before
 
 
+def test_moved_data_is_asked_for_again(command, train, table, tmp_path):
+    folder = train(tmp_path / "run", *TINY, f"data.train={table}", f"data.test={table}")
+    moved = table.rename(tmp_path / "moved.tsv")
+    for arguments, option in (
+        (["train", f"out={folder}", "resume=true"], "data.train="),
+        (["train", f"out={tmp_path / 'tuned'}", f"init={folder}"], "data.train="),
+        (["evaluate", f"checkpoint={folder}"], "data.test="),
+    ):
+        assert f"has moved, give {option} again" in command(*arguments)[2]
+    train(folder, "resume=true", f"data.train={moved}", "train.max_steps=5")
+
+
 def test_resume_does_not_take_over_someone_elses_folder(train, tmp_path):
     (tmp_path / "training").mkdir()
     with pytest.raises(UserError, match="never overwritten"):
@@ -161,6 +173,7 @@ def test_distill_labels_starts_from_the_teacher_and_compares(command, teacher, t
 
 
 def test_a_recipe_trains_its_teacher_first_and_resumes(train, tmp_path, monkeypatch):
+    monkeypatch.setattr("unigen.loading.find_spec", lambda name: None)  # the teacher builds no engine
     corpus = tmp_path / "multi30k"
     corpus.mkdir()
     for split in ("train", "val"):
@@ -171,8 +184,11 @@ def test_a_recipe_trains_its_teacher_first_and_resumes(train, tmp_path, monkeypa
         patch.setattr("unigen.training.labelling._label", Mock(side_effect=KeyboardInterrupt))
         train(tmp_path / "run", *arguments)
     taught = (tmp_path / "run/teacher/training/state.safetensors").stat().st_mtime_ns
+    (tmp_path / "moved").mkdir()
+    corpus.move_into(tmp_path / "moved")
+    arguments[1] = f"data.root={tmp_path / 'moved'}"
     with pytest.raises(Paused):
-        train(tmp_path / "run", "resume=true", "train.stop_after=1")
+        train(tmp_path / "run", "resume=true", arguments[1], "train.stop_after=1")
     assert Checkpoint(train(tmp_path / "run", *arguments, "resume=true")).findings.step == 3
     assert (tmp_path / "run/teacher/training/state.safetensors").stat().st_mtime_ns == taught
 

@@ -14,7 +14,7 @@ from unigen.console import note
 from unigen.data.column import read_column
 from unigen.data.files import is_table
 from unigen.data.lines import display_name, distinct_streams, side_by_side
-from unigen.data.splits import inherited_reading, redirected
+from unigen.data.splits import inherited_reading, redirected, require_unmoved
 from unigen.errors import UserError
 from unigen.hub import locate
 from unigen.loading import load_generator
@@ -75,7 +75,9 @@ def read_test_rows(
         data = inherited_reading(data, files)
     elif asked.get("name", data.get("name")) != data.get("name"):
         data = {key: data[key] for key in ("root",) if key in data}
-    records = checkpoint.task.splits(redirected(data, asked) | asked).read(split)
+    data = redirected(data, asked)
+    require_unmoved(data, asked, [split])
+    records = checkpoint.task.splits(data | asked).read(split)
     if not records:
         raise UserError(f"there is no {split} set to score; give data.{split}=FILE")
     if (language := loading.get("task", {}).get("language")) and "language" in records[0].fields:

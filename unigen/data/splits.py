@@ -33,7 +33,9 @@ class DataConfig:
     train: tuple[str, ...] = ()
     """One table or Kaldi folder, or line-aligned files. Given beside a corpus, it takes its split's place."""
     valid: tuple[str, ...] = ()
+    """As `train`. With none, some training rows are held out."""
     test: tuple[str, ...] = ()
+    """As `train`, for `evaluate`."""
     columns: tuple[str, ...] = ()
     """The headers to read, in the task's order."""
     backward: bool = False
@@ -76,6 +78,20 @@ def inherited_reading(trained: Options, files: str | Sequence[str]) -> Options:
     is_table = len(as_list(files) if isinstance(files, str) else files) == 1
     keys = ("backward", "directions", "denoise", *(["columns"] if is_table else []))
     return {key: trained[key] for key in keys if key in trained}
+
+
+def require_unmoved(trained: Options, asked: Options, keys: Sequence[str]) -> None:
+    """Refuse the files that a run remembers under `keys`, if they are gone and `asked` gives no others."""
+    config = data_config(trained)
+    gone = {
+        f"data.{key}=": path
+        for key in keys
+        for path in reversed(getattr(config, key))
+        if key not in asked and not path.startswith("hf:") and not Path(path).exists()
+    }
+    if gone:
+        path, options = next(iter(gone.values())), " and ".join(gone)
+        raise UserError(f"{path}: no such file; if the run's data has moved, give {options} again")
 
 
 def redirected(trained: Options, asked: Options) -> Options:

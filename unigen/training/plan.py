@@ -9,7 +9,7 @@ from unigen import plugins
 from unigen.checkpoint import Checkpoint
 from unigen.config import Options, as_options, build, field_names, nest, without
 from unigen.data.directions import Direction
-from unigen.data.splits import Splits, data_config
+from unigen.data.splits import Splits, data_config, require_unmoved
 from unigen.errors import UserError, unknown_name
 from unigen.hub import locate
 from unigen.loading import create_decoder
@@ -61,7 +61,7 @@ def plan_run(command: Options) -> Plan:
     if config.resume and not config.out:
         raise UserError("resume=true needs the run's folder, as out=DIR")
     if config.resume and config.out and (stored := stored_options(Path(config.out))):
-        return _resumed(stored, user, own)
+        return _with_data(_resumed(stored, user, own), user)
     if config.resume and not (config.task or config.data or config.helpers):
         raise UserError(f"{config.out} holds no run to resume")
     if not config.helpers and (name := config.model.get("name")) and (usual := usual_encoder(name)):
@@ -78,6 +78,13 @@ def plan_run(command: Options) -> Plan:
     check_teachers(plan.config, plan.task)
     for earlier in plan.earlier.values():
         plan_run(earlier)
+    return _with_data(plan, user)
+
+
+def _with_data(plan: Plan, user: Options) -> Plan:
+    """Files that the user did not name come from an earlier run, and may have moved since."""
+    if not plan.config.dry_run:
+        require_unmoved(plan.config.data, user.get("data", {}), ("train", "valid", "reference_files"))
     return plan
 
 

@@ -1,9 +1,9 @@
 """One training run from its plan to a checkpoint, after any run that it builds on."""
 
-import shutil
 import signal
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 import torch
@@ -28,6 +28,7 @@ from unigen.training import complexity
 from unigen.training.config import RECIPE
 from unigen.training.folder import EARLIER, PLAN, WORK, claimed, unused_folder
 from unigen.training.following import Assignment, fitted_flags, own_device, take_cores
+from unigen.training.lexicon import save_lexicon
 from unigen.training.options import relearns_vocabulary
 from unigen.training.plan import Plan, plan_run
 from unigen.training.preparation import (
@@ -99,7 +100,7 @@ class Run:
                 teaching = Teaching(self.config, self.plan.task, self.folder, self._load_teacher)
                 if self.plan.earlier and not (self.folder / CONFIG).exists():
                     self._train_earlier_runs()
-                if self.teachers and all(row.example.get("target") == "" for row in valid):
+                if self._lacks_targets(valid):
                     valid = teaching.with_references(valid, self.helpers["teacher"])
                 self._train_everywhere(*self._prepare(rows, valid, teaching))
                 result = Result(self.folder, valid, self.teachers, self.device, self.prompting)
@@ -136,8 +137,8 @@ class Run:
         first_asked = read_yaml(self.folder / EARLIER)
         for role, command in self.plan.earlier.items():
             command = command | {key: command[key] or first_asked[role][key] for key in ("task", "train")}
-            if (self.folder / role / PLAN).exists():  # it knows its own options
-                command = {key: command[key] for key in ("device", "threads") if key in command}
+            if (self.folder / role / PLAN).exists():  # it knows its own options, but its data may have moved
+                command = {key: command[key] for key in ("data", "device", "threads") if key in command}
             train(command | {"out": str(self.folder / role), "resume": True})
 
     def _prepare(
@@ -150,14 +151,14 @@ class Run:
         origin = folder if begun else self.start
         if origin and relearns_vocabulary(Checkpoint(origin).options["task"], plan.options["task"]):
             origin = None
-        check_pairs(plan.model, plan.task, examples_of(rows))
-        codecs = codecs_for(plan.model.heads, plan.task.codecs())
         examples = examples_of(rows)
-        if is_unlabelled := bool(self.teachers) and all(own.get("target") == "" for own in examples):
-            rows = self._taught(rows, teaching, compares=False)
-        changed = ready_codecs(codecs, rows, Checkpoint(origin) if origin else None)
+        check_pairs(plan.model, plan.task, examples)
+        codecs = codecs_for(plan.model.heads, plan.task.codecs())
+        taught = cache(partial(self._taught, rows, teaching))  # slow, so as late as it can be
+        texts = taught() if self._lacks_targets(rows) else rows
+        changed = ready_codecs(codecs, texts, Checkpoint(origin) if origin else None)
         check_inputs(valid, plan.task, codecs)
-        rows = rows if is_unlabelled else self._taught(rows, teaching)
+        rows = taught()
         for name, codec in codecs.items():
             if codec.is_unfitted:
                 codec.fit(row.example[name] for row in rows)
@@ -180,11 +181,13 @@ class Run:
         plan.task.assets = folder / ASSETS
         if not begun:
             start = Checkpoint(self.start) if self.start else None
-            if start and type(start.task) is type(plan.task) and (start.folder / ASSETS).exists():
-                shutil.copytree(start.folder / ASSETS, folder / ASSETS, dirs_exist_ok=True)
+            if start and type(start.task) is type(plan.task):
+                start.copy_assets(folder)
             plan.task.fit(examples, folder / ASSETS)
+            save_lexicon(store, plan.model.heads, folder / ASSETS)
         checkpoint = Checkpoint(folder) if begun else Checkpoint.create(folder, options, codecs)
         validate = Validator(plan.task, create_decoder(config.decoder, plan.model.heads, codecs), valid)
+        validate.decoder.assets = folder / ASSETS
         for path in () if begun else (*(folder / CODECS).rglob("*"), *(folder / ASSETS).rglob("*")):
             sync(path)
         if (folder / STATE).exists():
@@ -200,12 +203,15 @@ class Run:
         options = {"decoder": config.teacher_decoder, "threads": config.threads, "device": self.device_name}
         return load_shared(folder, options | self.prompting)
 
-    def _taught(self, rows: Sequence[Row], teaching: Teaching, *, compares: bool = True) -> Sequence[Row]:
+    def _lacks_targets(self, rows: Sequence[Row]) -> bool:
+        return bool(self.teachers) and all(row.example.get("target") == "" for row in rows)
+
+    def _taught(self, rows: Sequence[Row], teaching: Teaching) -> Sequence[Row]:
         """The rows to train on: the real or the distilled ones, then those that teachers add."""
         distilled, added = rows, list[Row]()
         if self.teachers:
             distilled, added = teaching.forward(rows, list(self.teachers.values()))
-            if compares and not (self.folder / STATE).exists():
+            if not (self.folder / STATE).exists() and not self._lacks_targets(rows):
                 complexity.compare(rows, distilled)
             arrange = self.plan.task.arrange
             distilled = [Row(row.origin, own) for row in distilled for own in arrange(row.example)]
