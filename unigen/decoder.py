@@ -44,7 +44,7 @@ class Decoder(ABC):
     """The controls that it obeys: "terms", "draft", "template", "length", "attribute"."""
 
     favours_terms = False
-    """Terms are words to prefer, which it reads from `Batch.terms`, and not pins on a canvas."""
+    """Terms are words to prefer, which it reads from `Batch.requests`, and not pins on a canvas."""
 
     heads: Mapping[str, Options]
     """The options of the model's heads, set before `check`. One that is at its default may be absent."""

@@ -13,6 +13,7 @@ from unigen.confidence import calibrate
 from unigen.controls import asked, checked_terms, combined, example_of, require_budgets, with_shared
 from unigen.data.batching import Encoded, collate, cut, tokens_in, unpadded
 from unigen.decoder import Decoder
+from unigen.decoders.favoured import FAVOURED
 from unigen.decoders.timed import SPANS, Timed
 from unigen.engine import Engine
 from unigen.errors import RowTooLong, Undecided, UserError
@@ -34,7 +35,6 @@ AUDIO_BATCHES = 16  # recordings are read only this far ahead, so that text come
 class _Row(NamedTuple):
     streams: Encoded
     number: int
-    terms: tuple[str, ...]  # to favour
     request: Example
 
 
@@ -246,7 +246,7 @@ class Generator:
             return Output(confidence=1.0)
         try:
             row = {name: self.codecs[name].encode(example[name]) for name in self.task.inputs}
-            request, streams, favoured = steering.apply(example, controls)
+            request, streams = steering.apply(example, controls)
         except RowTooLong as error:
             refusal = Output(error=str(error))
             pinned = asked(controls) and not self.decoder.favours_terms  # no window knows which are its own
@@ -254,10 +254,10 @@ class Generator:
         except UserError as error:
             return Output(error=str(error))
         if "source" in row and not len(row["source"]):  # a model would invent something
-            if own and not favoured:
+            if own and not request.get(FAVOURED):
                 return Output(error=f"the input is blank, but has {' and '.join(asked(own))}")
             return Output(confidence=1.0)
-        return _Row({**row, **streams}, number, favoured, request)
+        return _Row({**row, **streams}, number, request)
 
     def _decode_rows(
         self, decoder: Decoder, waiting: Sequence[_Row | Output], sizes: Sequence[int]
@@ -321,9 +321,9 @@ class Generator:
         if any(CONSTRAINTS in row.streams for row in rows):
             none = {CONSTRAINTS: self._constraints.encode(Controls())}
             rows = [row._replace(streams={**none, **row.streams}) for row in rows]
-        encoded, numbers, terms, requests = zip(*rows, strict=True)
+        encoded, numbers, requests = zip(*rows, strict=True)
         streams = collate(encoded, numbers, self._codecs_of(rows[0])).map(engine.array).streams
-        batch = Batch(streams, numbers, terms if any(terms) else (), requests)
+        batch = Batch(streams, numbers, requests)
         found = decoder.search(engine, batch, tracing if self.trace else None)
         streams = {name: stream.map(engine.to_numpy) for name, stream in found.streams.items()}
         spans = streams.pop(SPANS, None)

@@ -9,10 +9,10 @@ from unigen.codecs.base import Codec
 from unigen.codecs.constraints import CONSTRAINTS, CONTROLS, LAID_OUT, ConstraintCodec, Controls
 from unigen.codecs.outline import PROMISES
 from unigen.config import without
-from unigen.controls import asked, combined, require, require_budgets
+from unigen.controls import LIMITS, asked, combined, require, require_budgets
 from unigen.data.batching import Encoded
 from unigen.decoder import Decoder
-from unigen.decoders.favoured import plain
+from unigen.decoders.favoured import FAVOURED, plain
 from unigen.errors import UserError
 from unigen.streams import Example
 from unigen.task import Task
@@ -20,9 +20,20 @@ from unigen.text.budget import BUDGET, Budget
 
 
 class Steered(NamedTuple):
-    request: Example  # with its budget, and with its controls if the search reads them there
+    request: Example  # with its budget, and with the controls or terms that the search reads there
     streams: Encoded  # the tokens that an editing search starts from
-    favoured: tuple[str, ...]
+
+
+def _lays_out(decoder: Decoder, control: str) -> bool:
+    """Whether the search meets it by choosing the output's shape, which only some tasks allow."""
+    return control in LAID_OUT and (control != "terms" or decoder.for_controls() is not None)
+
+
+def usable_controls(task: Task, decoder: Decoder) -> set[str]:
+    """The names that `Steering` accepts."""
+    if task.takes_budget:
+        return {*decoder.honours, *LIMITS}
+    return {name for name in decoder.honours if not _lays_out(decoder, name)}
 
 
 class Steering(NamedTuple):
@@ -40,10 +51,9 @@ class Steering(NamedTuple):
                 "this decoder cannot honour terms=; decoder=ctc_beam favours them, without rerank="
             )
         require(self.decoder, asked(controls))
-        if controls.template or controls.length:
-            require_budgets(self.task, "template= and length=")
-        if controls.terms and self.decoder.for_controls():
-            require_budgets(self.task, "a masked model's terms=")
+        if names := [name for name in asked(controls) if _lays_out(self.decoder, name)]:
+            only_terms = names == ["terms"]
+            require_budgets(self.task, "a masked model's terms=" if only_terms else "template= and length=")
 
     def check_favoured(self, terms: Sequence[str]) -> None:
         for term in terms if self.decoder.favours_terms else ():
@@ -62,11 +72,11 @@ class Steering(NamedTuple):
 
     def apply(self, request: Example, controls: Controls) -> Steered:
         """Raises `UserError` to refuse this one request."""
-        own, streams, favoured = request.get(CONTROLS), {}, tuple[str, ...]()
+        own, streams = request.get(CONTROLS), {}
         request = without(request, CONTROLS) if own else request
         if self.decoder.favours_terms:
             self.check_favoured(own.terms if own else ())
-            favoured = controls.terms
+            request = {**request, FAVOURED: controls.terms}
         elif asked(controls) and self.decoder.for_controls():
             self.decoder.accept(controls)
             request = {**request, CONTROLS: controls}
@@ -78,7 +88,7 @@ class Steering(NamedTuple):
             if rivals := [name for name in LAID_OUT if getattr(controls, name)]:
                 raise UserError(f"{rivals[0]}= and a length budget cannot both be promised; give one")
             request = {**request, BUDGET: replace(budget, present=partial(self._present, request))}
-        return Steered(request, streams, favoured)
+        return Steered(request, streams)
 
     def _present(self, request: Example, written: str) -> str:
         return self.task.present({**request, "target": written})

@@ -30,7 +30,6 @@ class Batch:
 
     streams: Mapping[str, Stream]
     rows: tuple[int, ...]  # each row's number in its data set or request, which seeds its noise
-    terms: tuple[tuple[str, ...], ...] = ()  # each row's words to favour, if any row has some
     requests: tuple[Example, ...] = ()  # when generating: each row before encoding, for work on the host
 
     def __len__(self) -> int:

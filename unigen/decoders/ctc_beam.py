@@ -15,7 +15,7 @@ from unigen.config import Count, Share
 from unigen.decoder import Trace
 from unigen.decoders.candidates import Proposer, listed
 from unigen.decoders.ctc import PathKeeper
-from unigen.decoders.favoured import FavouredWords, Sum
+from unigen.decoders.favoured import FAVOURED, FavouredWords, Sum
 from unigen.decoders.fusion import Fusion, FusionConfig
 from unigen.decoders.prefixes import PrefixSearch
 from unigen.engine import Engine, Stage
@@ -44,6 +44,7 @@ class CtcBeam(Proposer, PathKeeper):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(FusionConfig):
         beam_size: Count = 8
+        """Prefixes kept at each frame."""
         symbols: Count = 8
         """The most symbols to try on a frame, the blank included."""
         cutoff: Share | None = None
@@ -80,7 +81,7 @@ class CtcBeam(Proposer, PathKeeper):
 
         rows = []
         for row, frames in enumerate(lengths.tolist()):
-            terms = batch.terms[row] if batch.terms else ()
+            terms = batch.requests[row].get(FAVOURED, ()) if batch.requests else ()
             cutoff = (TERM_CUTOFF if terms else CUTOFF) if self.config.cutoff is None else self.config.cutoff
             heard = probabilities[row, :frames]
             kept, search = (heard > 0) & (heard >= cutoff * heard[:, :1]), self._search_for(terms)

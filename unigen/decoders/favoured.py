@@ -9,6 +9,9 @@ from unigen.codecs.base import TokenCodec
 from unigen.decoders.language_model import REMEMBERED, LanguageModel
 from unigen.text.words import is_unspaced
 
+FAVOURED = "favoured"
+"""The key under which a request carries its terms to such a search."""
+
 MOST_LETTERS = 8  # a longer term earns no more, or a long one could be read into anything
 
 

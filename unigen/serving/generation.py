@@ -11,14 +11,13 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from unigen.codecs.constraints import LAID_OUT
 from unigen.codecs.mel import Speech
 from unigen.composing import Sampling
 from unigen.config import Options
-from unigen.controls import LIMITS
 from unigen.outputs import Output
 from unigen.serving.batcher import Mode
 from unigen.serving.service import Service
+from unigen.steering import usable_controls
 from unigen.synthesis.files import sound_file
 
 
@@ -81,14 +80,8 @@ def routes(service: Service) -> APIRouter:
     @router.get("/info")
     async def info() -> Options:
         """What the model reads, and each control with its choices, if it has a list of them."""
-        task, names = generator.task, set(generator.decoder.honours) - {"attribute"}
-        names = (
-            names | {*LIMITS}
-            if task.takes_budget
-            else names - {*LAID_OUT}
-            if generator.decoder.for_controls()
-            else names
-        )
+        task = generator.task
+        names = usable_controls(task, generator.decoder) - {"attribute"}  # the task lists its choices
         controls = dict.fromkeys(sorted(names if task.inputs else names - {"template"}), ()) | task.choices()
         return {
             "model": service.name,
