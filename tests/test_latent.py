@@ -139,6 +139,18 @@ def test_delta_inference_equals_a_loop_over_rows_and_lengths(codec):
     assert unrefined == search(model, codec, name="one_pass", lengths=2)[0] != outputs
 
 
+def test_delta_inference_traces_the_length_that_wins(codec):
+    model, last = model_of(codec, LANMT, shaken=True), {}
+
+    def trace(rows, canvas):
+        last.update(
+            (row, canvas.values[at, : canvas.lengths[at]].tolist()) for at, row in enumerate(rows.tolist())
+        )
+
+    outputs = search(model, codec, trace=trace, name="delta", lengths=3)[0]
+    assert [last[row] for row in range(len(TEXTS))] == outputs
+
+
 def test_delta_inference_stops_at_a_fixed_point(codec):
     model = model_of(codec, LANMT)  # its projection is zero, so a refinement changes nothing
     assert search(model, codec, name="delta", refinements=5)[1].passes.tolist() == [2] * len(TEXTS)

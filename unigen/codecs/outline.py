@@ -199,6 +199,12 @@ class Outline:
         return self._packed(size)
 
 
+@lru_cache(maxsize=1024)
+def outline_of(codec: TokenCodec, controls: Controls) -> Outline:
+    """One outline serves a request's check and its search, and every request with the same controls."""
+    return Outline(codec, controls)
+
+
 def best_places(fits: Sequence[NDArray[Any]], rooms: Sequence[int], size: int) -> list[int]:
     """Where each phrase starts, for the highest sum of `fits`: in order, from the first place to the last.
 

@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from unigen.codecs.constraints import CONTROLS, Controls
-from unigen.codecs.outline import ANY, Layout, Outline
+from unigen.codecs.outline import ANY, Layout, outline_of
 from unigen.data.batching import cut
 from unigen.decoder import Decoder, Trace
 from unigen.decoders.candidates import Proposer, keep_best, shorter_lengths, trace_first, without_blanks
@@ -110,7 +110,7 @@ class CanvasSearch(Proposer):
         return self.for_controls()
 
     def accept(self, controls: Controls) -> None:
-        Outline(self.codecs["target"].tokens(), controls)
+        outline_of(self.codecs["target"].tokens(), controls)
         if controls.attribute and not self.labels:
             raise UserError("attribute= needs a model of the task text_diffusion")
         if controls.attribute and self.labels:
@@ -209,7 +209,7 @@ class CanvasSearch(Proposer):
     def _laid_out(self, engine: Engine, batch: Batch, steps: Steps | None) -> Hypotheses:
         """A free draft shows how long the text wants to be, and where each pinned phrase is likeliest."""
         (lengths, condition), codec = self.open(engine, batch), self.codecs["target"].tokens()
-        outlines = [Outline(codec, request[CONTROLS]) for request in batch.requests]
+        outlines = [outline_of(codec, request[CONTROLS]) for request in batch.requests]
         drafts = [self._job(request, 1, 0) for request in batch.requests]
         for job, outline in zip(drafts, outlines, strict=True):
             job.watched = outline.pinned
@@ -256,12 +256,13 @@ class CanvasSearch(Proposer):
         fits = np.array([np.exp(max(own.sum(), -60)) for own in logs], np.float32)
         return engine.array(fits.clip(max=1)), passes
 
-    def _candidates(self, engine: Engine, batch: Batch, steps: Steps | None) -> Hypotheses:
+    def candidates(self, engine: Engine, batch: Batch, steps: Steps | None) -> Hypotheses:
+        """As `propose`, with every candidate's passes added to `steps`."""
         return (self._laid_out if _lays_out(batch) else self._free)(engine, batch, steps)
 
     def propose(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
         steps: Steps = []
-        found = self._candidates(engine, batch, steps if trace else None)
+        found = self.candidates(engine, batch, steps if trace else None)
         if shown := trace_first(trace, found.scores.shape[0] // len(batch)):
             for step in steps:
                 shown(*step)
@@ -269,7 +270,7 @@ class CanvasSearch(Proposer):
 
     def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
         steps: Steps = []
-        found, xp = self._candidates(engine, batch, steps if trace else None), engine.xp
+        found, xp = self.candidates(engine, batch, steps if trace else None), engine.xp
         count = found.scores.shape[0] // len(batch)
         ranks = found.scores if _lays_out(batch) else self.ranks(engine, found, count)
         for rows, canvas in steps:

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 from unigen.config import Natural
 from unigen.decoder import Trace
-from unigen.decoders.candidates import Proposer, likeliest_lengths, penalised, trace_first, without_blanks
-from unigen.decoders.mask_predict import OnePass, fill
-from unigen.decoders.refinement import Canvas, rehearse_pass
+from unigen.decoders.candidates import collapse, likeliest_lengths, penalised, without_blanks
+from unigen.decoders.canvas_search import Steps
+from unigen.decoders.mask_predict import LengthBeam, fill
+from unigen.decoders.refinement import Canvas, refine, rehearse_pass
 from unigen.engine import Engine
 from unigen.streams import Array, Batch, Hypotheses, Stream
 
@@ -43,16 +44,21 @@ def from_posterior(model: Model, tokens: Tensor, lengths: Tensor, *encoded: Tens
     return _plan(model, encoded, tokens, lengths)
 
 
-class DeltaInference(OnePass):
+class DeltaInference(LengthBeam):
     """One pass from the prior's mean; then length and tokens again, from the posterior's for that output."""
 
     @dataclass(frozen=True, kw_only=True, slots=True)
-    class Config(OnePass.Config):
+    class Config(LengthBeam.Config):
         refinements: Natural = 1
         """The most passes after the first. An output that a pass leaves unchanged gets no more."""
 
     needs = ("latent", "length", "masked")
     stages = (encode, from_prior, from_posterior, fill)
+
+    def complete(
+        self, engine: Engine, canvas: Canvas, condition: Sequence[Array], trace: Trace | None
+    ) -> Array:
+        return refine(engine, fill, canvas, condition, mask=self.mask, trace=trace)
 
     def _write(self, engine: Engine, planned: Sequence[Array], count: int) -> tuple[Stream, Array]:
         """One pass at each row's `count` likeliest lengths: the outputs, and their scores."""
@@ -65,22 +71,19 @@ class DeltaInference(OnePass):
             engine
         )
 
-    scoring, honours = None, ()
-    search = Proposer.search
-
-    def propose(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
+    def candidates(self, engine: Engine, batch: Batch, steps: Steps | None) -> Hypotheses:
         xp, count = engine.xp, self.config.lengths
         encoded = self.plan(engine, batch)
         output, scores = self._write(engine, engine.run(from_prior, *encoded), count)
         tokens, lengths, encoded = output.values, output.lengths, _repeated(engine, encoded, count)
         rows, passes = engine.arange(lengths.shape[0]), engine.full(lengths.shape, 1)
-        if trace := trace_first(trace, count):
-            trace(rows, output)
+        if steps is not None:
+            steps.append((rows, output.map(lambda array: xp.asarray(array, copy=True))))
         for _ in range(self.config.refinements):
             planned = engine.run(from_posterior, tokens[rows], lengths[rows], *encoded)
             output, scores[rows] = self._write(engine, planned, 1)
-            if trace:
-                trace(rows, output)
+            if steps is not None:
+                steps.append((rows, output))
             width = output.values.shape[1]
             if width > tokens.shape[1]:
                 room = engine.full((tokens.shape[0], width - tokens.shape[1]), self.mask)
@@ -96,7 +99,9 @@ class DeltaInference(OnePass):
             if changed.shape[0] < rows.shape[0]:  # finished rows leave the batch
                 rows, *encoded = (array[changed] for array in (rows, *encoded))
         scores = penalised(engine, scores, lengths, count, self.config.length_penalty)
-        return Hypotheses({"target": Stream("tokens", tokens, lengths)}, scores, passes)
+        target = Stream("tokens", tokens, lengths)
+        target = collapse(engine, target) if self.config.merge_repeats else target
+        return Hypotheses({"target": target}, scores, passes)
 
     def rehearse(self, engine: Engine, batch: Batch) -> None:
         encoded, rows = self.plan(engine, batch), len(batch)
