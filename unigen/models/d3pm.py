@@ -69,10 +69,11 @@ class D3pmHead(TokenHead, Diffusing):
         stays, chance = (1 - time) / (1 - before), self.chances[shown]
         # Dividing by q(shown | clean) turns a posterior into the weights of the forward chain.
         kept = clean.gather(1, shown) / (1 - time + time * chance + TINY)
-        weights = (clean * (chance > 0) / (time * chance).where(chance > 0, 1)).scatter(1, shown, kept)
-        earlier = (1 - before) * weights + before * self.chances * weights.sum(dim=1, keepdim=True)
-        moved: Tensor = earlier * ((1 - stays) * chance)
-        return moved.scatter_add(1, shown, stays * earlier.gather(1, shown))
+        others, scale = clean.scatter(1, shown, 0.0), (chance > 0) / (time * chance).where(chance > 0, 1)
+        noised = before * (kept + scale * others.sum(dim=1, keepdim=True))
+        moves = (1 - stays) * chance  # every factor is (n, 1) until here, to spare passes over the vocabulary
+        earlier = (others * ((1 - before) * scale * moves)).addcmul_(noised * moves, self.chances)
+        return earlier.scatter_(1, shown, ((1 - before) * kept + noised * chance) * (moves + stays))
 
     def _terms(self, memory: Memory, target: Stream, noise: Noise) -> tuple[Tensor, Tensor]:
         """Each row's bound from one step of the chain, and its cross-entropy."""
@@ -82,7 +83,7 @@ class D3pmHead(TokenHead, Diffusing):
         logs = self.logits(tokens, target.lengths, times, places, self.condition(memory)).log_softmax(dim=1)
         clean, shown, time = gold[rows, columns, None], tokens[rows, columns, None], times[rows, None]
         with torch.no_grad():
-            true = self._back(torch.zeros_like(logs).scatter(1, clean, 1.0), shown, time)
+            true = self._back(torch.zeros_like(logs).scatter_(1, clean, 1.0), shown, time)
         own = self._back(logs.exp(), shown, time)
         divergences = (true * ((true + TINY) / (own + TINY)).log()).sum(dim=1) * self.config.steps
         terms = torch.stack([divergences, -logs.gather(1, clean)[:, 0]], dim=1)
