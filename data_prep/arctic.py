@@ -24,6 +24,7 @@ class Arctic(Corpus):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config:
         voice: str = "slt"
+        """The speaker, as in the folder `cmu_us_slt_arctic`."""
 
     def read(self, split: Split) -> list[Record]:
         name = f"cmu_us_{self.config.voice}_arctic"

@@ -27,7 +27,9 @@ class Covost2(Corpus):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config:
         source: str = "fr"
+        """The spoken language."""
         target: str = "en"
+        """The written language."""
 
     task = "speech_translation"
     publisher = "https://github.com/facebookresearch/covost, with the audio of Common Voice 4"

@@ -35,6 +35,7 @@ class Mixture(Corpus):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config:
         of: dict[str, str | dict[str, Any]] = field(default_factory=dict)
+        """By task: a corpus's name, or that task's `data` options."""
 
     config: Config
 

@@ -24,8 +24,11 @@ class MustC(Corpus):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config:
         source: str = "en"
+        """The spoken language."""
         target: str = "de"
+        """The written language."""
         test_set: str = "tst-COMMON"
+        """The part that is the test split, such as `tst-HE`."""
 
     task = "speech_translation"
     publisher = "https://mt.fbk.eu/must-c/"

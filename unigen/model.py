@@ -71,7 +71,9 @@ class Head(nn.Module, ABC):
         """A subclass's own `Config` becomes its `model.heads.NAME.*` options."""
 
         weight: NonNegative = 1.0
+        """Of its loss, in the model's sum."""
         stream: str = "target"
+        """The stream that it learns to write."""
 
     writes: ClassVar[tuple[str, ...]] = ("tokens",)
     """The kinds of stream that it can learn."""
@@ -168,15 +170,19 @@ class Model(nn.Module):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config:
         name: str
+        """The preset, which `model=NAME` sets."""
         heads: dict[str, dict[str, Any]]
         """Each head's options. Its key names the plugin, unless it has a `name` of its own."""
         width: Count = 192
+        """Of each layer's states: a multiple of `attention_heads`."""
         attention_heads: Count = 4
         feed_forward: Count = 576
+        """The inner width of each feed-forward block."""
         dropout: Share = 0.1
         encoder: Literal["transformer", "conformer"] = "transformer"
         encoder_layers: Natural = 3
         decoder_layers: Count = 2
+        """Of each head's stack, unless the head has `layers` of its own."""
         augmentation: Augmentation = field(default_factory=Augmentation)
         """For audio sources."""
         backbone: dict[str, Any] = field(default_factory=dict)

@@ -20,7 +20,9 @@ class Captioning(Task):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config:
         vocabulary_size: Count = 2000
+        """The most subwords to learn; a small corpus gives fewer."""
         max_tokens: Count = 1024
+        """Longer rows are refused."""
         image_size: Count = 224
         """Every picture is scaled to a square of this side."""
         max_pixels: Count = 80_000_000

@@ -45,6 +45,7 @@ class MultiTask(TextTask):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(TextTask.Config):
         tasks: tuple[str, ...] = ("mt", "seq2seq")
+        """Two or more tasks for one model to learn."""
         weights: tuple[Positive, ...] = ()
         """Each task's share of the training rows, in that order; by default equal."""
         options: dict[str, dict[str, Any]] = field(default_factory=dict)

@@ -35,6 +35,7 @@ class SpeechSynthesis(Task):
         vocoder: str = GRIFFIN_LIM
         """Or a transformers vocoder, as `hf:NAME` or a folder."""
         griffin_lim_iterations: Count = 24
+        """Rounds in which that vocoder estimates the phase."""
         recogniser: str | None = None
         """A checkpoint, such as `hf:facebook/wav2vec2-base-960h`, whose WER on the output is a score."""
         max_tokens: Count = 20_000

@@ -146,6 +146,7 @@ class Beam(Sequential, Proposer):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(Sequential.Config):
         beam_size: Count = 4
+        """Hypotheses kept at each step."""
         length_penalty: NonNegative = 1.0
         """A finished hypothesis's log-probability is divided by its length to this power."""
 

@@ -47,6 +47,7 @@ class Fertilities(Proposer):
         samples: Count = 1
         """Candidates for each input. All but the first draw their fertilities."""
         seed: Natural = 0
+        """Of the drawn fertilities."""
 
     needs = ("fertility",)
     stages = (plan, fill)

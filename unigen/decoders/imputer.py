@@ -46,6 +46,7 @@ class Imputer(Decoder):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config:
         iterations: Count = 4
+        """The most passes."""
         blocks: bool | None = None
         """Commit one frame in each block of `iterations`, not the best overall; by default on speech."""
 

@@ -139,6 +139,7 @@ class MaskPredict(LengthBeam):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(LengthBeam.Config):
         iterations: Count = 4
+        """The most passes."""
         lengths: Count = 3
         rewrite: bool = False
         """Predict every position at each pass, not only the masked ones (SMART, CMLMC)."""

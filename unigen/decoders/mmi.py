@@ -37,6 +37,7 @@ class Mmi(mask_predict.LengthBeam):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(mask_predict.LengthBeam.Config):
         backward_weight: Annotated[float, Meta(ge=0, lt=1)] = 0.3
+        """The share of a token's score that comes from how well it explains the source."""
 
     needs = ("length", "masked", "backward")
     stages = (plan, fill)

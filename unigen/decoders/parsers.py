@@ -40,6 +40,7 @@ class Pointer(WordLevel):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config:
         lengths: Count = 3
+        """How many lengths to decode."""
         cutoff: Share = 0.02
         """Skip a length below this share of the best one's probability."""
 

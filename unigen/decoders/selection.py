@@ -71,6 +71,7 @@ class Select(WordLevel):
         words: Count | None = None
         """The budget of a request that has none."""
         characters: Count | None = None
+        """The budget in characters of a request that has none."""
 
     head = "selection"
     needs = (head,)

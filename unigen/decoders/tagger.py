@@ -57,6 +57,7 @@ class EditTagger(WordLevel):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config:
         iterations: Count = ROUNDS
+        """The most rounds of tagging and editing."""
         keep_bias: Share = 0.2
         """Added to the probability of leaving a word alone."""
         least_error: Share = 0.5

@@ -33,7 +33,9 @@ class AttributeHead(Head):
     class Config(Head.Config):
         stream: str = "attributes"
         width: Count = 48
+        """Of the classifier's token vectors."""
         features: Count = 192
+        """How many features it finds in each window of tokens."""
 
     writes: ClassVar[tuple[str, ...]] = (Attributes.kind,)
     needs_source: ClassVar[bool] = False

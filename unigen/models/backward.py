@@ -22,6 +22,7 @@ class BackwardHead(Head):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(Head.Config):
         rank: Count = 48
+        """The width of the token vectors whose product scores a source token."""
 
     reads: ClassVar[tuple[str, ...]] = ("tokens",)
 

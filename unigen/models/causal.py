@@ -69,6 +69,7 @@ class CausalHead(GrowingHead):
         layers: Count | None = None
         """By default `model.decoder_layers`."""
         smoothing: Share = 0.1
+        """Label smoothing of its cross-entropy."""
         reverse: bool = False
         """Write from right to left. Decoders still return the text in reading order."""
         group: Count = 1

@@ -42,8 +42,9 @@ class ChunksHead(PlanHead):
         markers: Natural = 32
         """How many of the commonest words open a chunk, in a target that has no parse."""
         marker_ids: tuple[Natural, ...] | None = None
+        """Those words' ids. Fitted to the data."""
         labels: tuple[str, ...] | None = None
-        """Those words' ids, and the parses' labels. Both are fitted to the data."""
+        """The parses' labels. Fitted to the data."""
 
         def __post_init__(self) -> None:
             if self.parses:  # so that a run resumes from any folder

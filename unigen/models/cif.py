@@ -32,6 +32,7 @@ class CifHead(ParallelHead):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(ParallelHead.Config):
         smoothing: Share = 0.1
+        """Label smoothing of its cross-entropy."""
         counting: NonNegative = 1.0
         """The weight of the error in the number of tokens, beside that of the tokens' own loss."""
 

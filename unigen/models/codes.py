@@ -24,11 +24,13 @@ class CodesHead(PlanHead):
         compression: Count = 8
         """Target tokens for each step of the plan: a power of two."""
         slices: Count = 2
+        """Codes in each step of the plan, each from its own codebook."""
         codes: Count = 64
         """Entries in each slice's codebook."""
         dimensions: Count = 8
         """Of each slice."""
         commitment: NonNegative = 0.25
+        """The weight of the loss that keeps a vector near its code."""
         reconstruction: NonNegative = 4.0
         """The weight of the squared error between the expanded codes and the target's embeddings."""
         guessing: Share = 0.5

@@ -36,6 +36,7 @@ class ConceptsHead(Guide):
         most: Count = 3
         """Concepts in a plan."""
         neighbours: Count = 32
+        """The concepts that each source token links to."""
         common: Share = 0.05
         """A token in more than this share of the targets is a function word, and no concept."""
 

@@ -39,6 +39,7 @@ class CrfHead(MaskedHead, LowRankTransitions):
     class Config(MaskedHead.Config):
         corruption: Corruption = "all"
         rank: Count = 32
+        """Of the matrix of transitions between tokens."""
         candidates: Count = 64
         """Training normalises over this many tokens at each position."""
         dynamic: bool = False

@@ -23,7 +23,9 @@ class DiscoHead(TokenHead):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(Head.Config):
         smoothing: Share = 0.1
+        """Label smoothing of its cross-entropy."""
         loss: dict[str, dict[str, Any]] = field(default_factory=dict)
+        """The losses that take the place of its own, as `loss=` sets them."""
 
     predicts = "contexts"  # as `Positions`, but a loss that moves tokens would reward copying a neighbour
     usual_loss: ClassVar[dict[str, Options]] = {"ce": {}}

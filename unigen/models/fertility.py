@@ -36,6 +36,7 @@ class FertilityHead(MaskedHead):
         ratio: Count = 50
         """The highest fertility. A pair that needs more is left out, and counted."""
         fertility_weight: NonNegative = 0.5
+        """Of predicting how many tokens each source token yields."""
 
     reads: ClassVar[tuple[str, ...]] = ("tokens",)
 

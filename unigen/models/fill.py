@@ -23,6 +23,7 @@ class FillHead(ParallelHead):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(ParallelHead.Config):
         smoothing: Share = 0.1
+        """Label smoothing of its cross-entropy."""
 
     predicts = Positions.kind
     usual_loss: ClassVar[dict[str, Options]] = {"ce": {}}

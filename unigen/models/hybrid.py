@@ -33,6 +33,7 @@ class SkippingHead(CausalHead):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(CausalHead.Config):
         stride: Count = 2
+        """It writes one token in so many, and the `gaps` head fills the rest."""
 
         def __post_init__(self) -> None:
             if self.reverse or self.group > 1 or self.curriculum:
@@ -53,6 +54,7 @@ class GapHead(TokenHead):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(Head.Config):
         smoothing: Share = 0.1
+        """Label smoothing of its cross-entropy."""
 
     def __init__(self, config: Config, parts: Parts) -> None:
         super().__init__(config, parts._replace(layers=0), may_write=[parts.codec.tokens().end])

@@ -31,7 +31,9 @@ class InPlaceHead(TokenHead, LowRankTransitions):
         extra: Natural | None = None
         """Masks after every source, in training and decoding alike. Fitted to the data."""
         rank: Count = 32
+        """Of the matrix of transitions between tokens."""
         candidates: Count = 32
+        """Training normalises over this many tokens at each position."""
         token_weight: NonNegative = 0.5
         """Of cross-entropy, beside the CRF's likelihood."""
         focus: NonNegative = 0.0

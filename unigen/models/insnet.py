@@ -40,6 +40,7 @@ class InsNetHead(EditHead):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(EditHead.Config):
         smoothing: Share = 0.1
+        """Label smoothing of its cross-entropy."""
         parallel: bool = True
         """Insert into several slots in one round."""
         tolerance: NonNegative | None = 10.0

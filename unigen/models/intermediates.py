@@ -30,7 +30,9 @@ class IntermediatesHead(TokenHead, Guide):
     class Config(Head.Config):
         stream: str = "transcript"
         layers: Count = 1
+        """Of the decoder that reads the transcript."""
         encoder_layers: Count = 1
+        """Of the second encoder, which reads that decoder's states."""
         sampling: NonNegative = 0.4
         """In training, read the CTC transcript in place of the real one up to this token error rate."""
 

@@ -38,11 +38,13 @@ class LatentHead(Guide):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(Head.Config):
         dimensions: Count = 8
+        """Of each source frame's latent vector."""
         layers: Count = 1
         """In each of the posterior's two stacks: one reads the target, the other the source beside it."""
         budget: NonNegative = 1.0
         """Nats of KL that cost nothing, for each source token; for audio, for each target token."""
         budget_falls: Share = 0.1
+        """The share of the training run at which the KL budget begins to fall."""
         budget_ends: Share = 0.5
         """Between these two shares of the training run, the budget falls to zero."""
 

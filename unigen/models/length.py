@@ -30,6 +30,7 @@ class LengthHead(Head):
         ratio: NonNegative | None = None
         """Output tokens for each frame, and `intercept` more. Fitted to the data."""
         intercept: float = 0.0
+        """Tokens added to `ratio` times the frames."""
         classes: Count = 256
         """How many lengths are ranked."""
 

@@ -31,6 +31,7 @@ class LevenshteinHead(EditHead):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(EditHead.Config):
         smoothing: Share = 0.1
+        """Label smoothing of its cross-entropy."""
         most_masks: Count = 127
         """A gap gets at most this many tokens in one round; a longer one takes several rounds."""
         sampling: Share = 0.5

@@ -23,6 +23,7 @@ class MarkovHead(TokenHead):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(Head.Config):
         smoothing: Share = 0.1
+        """Label smoothing of its cross-entropy."""
         order: Natural = 4
         """Training puts an attention barrier after every `order` + 1 tokens, at a random offset."""
 

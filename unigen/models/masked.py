@@ -30,6 +30,7 @@ class MaskedHead(ParallelHead):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(ParallelHead.Config):
         smoothing: Share = 0.1
+        """Label smoothing of its cross-entropy."""
         inputs: Literal["mask", "uniform", "soft", "attention", "kernel", "noise"] = "mask"
         """What a hidden position starts from. `kernel` copies encoder states, the other copies embeddings."""
         corruption: Corruption = "mask"

@@ -26,6 +26,7 @@ class MultiMaskHead(MaskedHead):
         text_weight: NonNegative = 0.0
         """The weight of translating the transcript, through a text encoder that only training runs."""
         text_layers: Count = 1
+        """Of that text encoder, if `text_weight` is above 0."""
 
     def __init__(self, config: Config, parts: Parts) -> None:
         super().__init__(config, parts)

@@ -29,8 +29,11 @@ class NastHead(TokenHead):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(Head.Config):
         self_weight: NonNegative = 0.5
+        """Of reconstructing a noised text in its own style."""
         cycle_weight: NonNegative = 0.5
+        """Of recovering a text from its transfer to another style."""
         style_weight: NonNegative = 1.5
+        """Of the critic's finding the wanted style in a transfer."""
         realism_weight: NonNegative = 0.2
         """Of not being taken as made up. The critic always wins that game, so more rewrites needlessly."""
         pretraining: Share = 0.4

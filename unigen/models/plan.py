@@ -37,6 +37,7 @@ class PlanHead(GrowingHead, Guide):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(GrowingHead.Config):
         layers: Count = 1
+        """Of the stack that predicts the plan."""
 
     def __init__(self, config: Any, parts: Parts, *, longest: int, types: int, codes: Sequence[int] = ()):
         """`codes` has the number of choices in each field after the label."""

@@ -32,6 +32,7 @@ class PointerHead(Head):
         classes: Count = 96
         """How many lengths are ranked, not counting the words that every tree copies."""
         length_weight: NonNegative = 2.0
+        """Of the loss on the output's length."""
         smoothing: Share = 0.1
         """Of the length's label."""
 

@@ -31,7 +31,9 @@ class StyledHead(MaskedHead):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(MaskedHead.Config):
         classifier_weight: NonNegative = 0.5
+        """Of a classifier's finding the wanted style in the output."""
         contrastive_weight: NonNegative = 1.0
+        """Of the loss that asks for `margin`."""
         margin: NonNegative = 0.5
         """The lead of a target's mean log-probability over a copy's with a token lost or repeated."""
 

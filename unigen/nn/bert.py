@@ -33,9 +33,13 @@ class Settings:
     feed_forward: Count
     layers: Count
     positions: Count
+    """The most tokens in a row."""
     epsilon: Positive
-    opening: Natural  # the id that begins every row
-    predicts_masks: bool = False  # the masked language model's head came with it
+    """Of its layer normalisation."""
+    opening: Natural
+    """The id that begins every row."""
+    predicts_masks: bool = False
+    """The masked language model's head came with it."""
 
 
 class PostNormLayer(nn.Module):
@@ -149,6 +153,7 @@ class Bert(Backbone):
         rate_share: Share | None = None
         """The share of `train.rate` at which its layers learn. By default less, the wider they are."""
         adapter_width: Count = 64
+        """The inner width of each layer's adapter."""
         dropout: Share = 0.1
         frame_scales: bool = True
         """In int8, take a scale for each frame. One fixed scale is faster, if there are no outliers."""

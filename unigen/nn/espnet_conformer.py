@@ -107,12 +107,18 @@ class EspnetConformer(Backbone):
         """`unigen import espnet` sets all but the last three, which are for fine-tuning."""
 
         fourier: Count
+        """Samples in each Fourier transform (`n_fft`)."""
         window: Window | None
+        """The window function."""
         window_length: Count
+        """In samples."""
         hop: Count
+        """Samples from one frame to the next."""
         mel_bins: Count
         utterance_means: bool
+        """Subtract each recording's own mean from its features."""
         utterance_variances: bool
+        """Divide them by that recording's own deviation."""
         subsampling: tuple[tuple[Count, Count], ...]
         """Each convolution's kernel and stride."""
         width: Count
@@ -120,6 +126,7 @@ class EspnetConformer(Backbone):
         feed_forward: Count
         layers: Count
         macaron: bool
+        """Each layer has a feed-forward block before its attention too."""
         kernel: Natural
         """0 for layers with no convolution."""
         activation: str
@@ -129,6 +136,7 @@ class EspnetConformer(Backbone):
         conditioned: tuple[Count, ...]
         """The layers, from 1, after which a guess at the `symbols` is fed back (self-conditioned CTC)."""
         symbols: Count
+        """The size of the CTC vocabulary."""
         rate_share: Share = 0.1
         """The share of `train.rate` at which it learns; 0 freezes it."""
         dropout: Share = 0.1

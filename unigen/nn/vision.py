@@ -28,7 +28,9 @@ class PretrainedVision(Backbone):
         settings: dict[str, Any]
         """The model's configuration in transformers."""
         mean: tuple[float, ...]
+        """Subtracted from each colour channel, as its image processor does."""
         deviation: tuple[float, ...]
+        """Each channel is then divided by this."""
         rate_share: Share = 0.0
         """The share of `train.rate` at which its layers learn; 0 freezes them."""
         pooling: Count = 2

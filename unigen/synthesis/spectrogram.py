@@ -21,11 +21,17 @@ class MelSettings:
     """The defaults are those of `microsoft/speecht5_hifigan`. Windows are Hann, and sizes are in samples."""
 
     rate: Count = 16_000
+    """Samples a second."""
     bins: Count = 80
+    """Mel bands."""
     hop: Count = 256
+    """Samples from one frame to the next."""
     window: Count = 1024
+    """Samples in a frame: a multiple of twice `hop`."""
     lowest_hz: NonNegative = 80.0
+    """The lower edge of the first band."""
     highest_hz: Positive = 7600.0
+    """The upper edge of the last band: at most half the rate."""
 
     def __post_init__(self) -> None:
         if self.window % (2 * self.hop):
