@@ -9,9 +9,9 @@ from unigen.data.splits import Splits
 from unigen.evaluation import Row, rows_of
 
 
-def test_rows(folder: Path, root: str, split: Split) -> list[Row]:
+def test_rows(folder: Path, root: str | None, split: Split) -> list[Row]:
     checkpoint = Checkpoint(folder)
-    splits = checkpoint.task.splits(checkpoint.options["data"] | {"root": root})
+    splits = checkpoint.task.splits(checkpoint.options["data"] | ({"root": root} if root else {}))
     return rows_of(splits.read(split) or [], checkpoint.task)
 
 

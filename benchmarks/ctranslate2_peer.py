@@ -1,14 +1,19 @@
 """CTranslate2 running the weights of one of our `ar` checkpoints."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import ctranslate2
+import numpy as np
 import torch
 from ctranslate2.specs import TransformerSpec
 
 from unigen.checkpoint import Checkpoint
+from unigen.decoders.shortlist import filler
+from unigen.generator import Generator
+from unigen.streams import Stream
 
 LONGEST = 256  # positions
 
@@ -37,7 +42,9 @@ def _copy_stack(spec: Any, stack: Any) -> None:
 def convert(checkpoint: Checkpoint, folder: Path) -> None:
     model: Any = checkpoint.model().requires_grad_(False)
     head, config = model.heads["causal"], model.config
-    spec = TransformerSpec.from_config((config.encoder_layers, config.decoder_layers), config.attention_heads)
+    spec = TransformerSpec.from_config(
+        (config.encoder_layers, len(head.stack.layers)), config.attention_heads
+    )
     _copy_stack(spec.encoder, model.encoder.stack)
     _copy_stack(spec.decoder, head.stack)
     _copy(spec.decoder.projection, head.output)
@@ -53,20 +60,44 @@ def convert(checkpoint: Checkpoint, folder: Path) -> None:
     spec.save(str(folder))
 
 
+def write_vocabulary_map(generator: Generator, folder: Path) -> None:
+    """The generator's own shortlists. CTranslate2 gives every row of a batch the words of all its rows."""
+    codec: Any = generator.codecs["target"]
+    shortlists, ids = generator.decoder.shortlists, np.arange(codec.size)
+    own = shortlists.own(generator.engine, Stream("tokens", ids[:, None], np.ones_like(ids)))
+    lists = {"": shortlists.common} | dict(zip(codec.pieces.IdToPiece(ids.tolist()), own, strict=True))
+    lines = (
+        f"{key}\t{' '.join(codec.pieces.IdToPiece(real))}\n"
+        for key, words in lists.items()
+        if (real := words[words != filler(codec)].tolist())
+    )
+    (folder / "vmap.txt").write_text("".join(lines), encoding="utf-8")
+
+
+def open_model(folder: Path, *, workers: int, threads: int) -> ctranslate2.Translator:
+    return ctranslate2.Translator(
+        str(folder), compute_type="int8", inter_threads=workers, intra_threads=threads
+    )
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Translator:
     """Text to text, greedy and int8. CTranslate2 sorts by length itself."""
 
-    def __init__(self, folder: Path, pieces: Any, *, workers: int, threads: int, batch_size: int) -> None:
-        self.pieces = pieces
-        self.batch_size = batch_size
-        self.settings = f"{workers} x {threads} threads, batches of {batch_size}"
-        self.engine = ctranslate2.Translator(
-            str(folder), compute_type="int8", inter_threads=workers, intra_threads=threads
-        )
+    model: ctranslate2.Translator
+    pieces: Any
+    batch_size: int = 1
+    shortlisted: bool = False
+    length: int | None = None
+    """Write exactly this many tokens."""
 
     def __call__(self, texts: Sequence[str]) -> list[str]:
-        tokens = [self.pieces.EncodeAsPieces(text) for text in texts]
-        results = self.engine.translate_batch(
-            tokens, beam_size=1, max_batch_size=self.batch_size, max_decoding_length=LONGEST
+        results = self.model.translate_batch(
+            [self.pieces.EncodeAsPieces(text) for text in texts],
+            beam_size=1,
+            max_batch_size=self.batch_size,
+            min_decoding_length=self.length or 1,
+            max_decoding_length=self.length or LONGEST,
+            use_vmap=self.shortlisted,
         )
         return [self.pieces.DecodePieces(result.hypotheses[0]) for result in results]

@@ -35,7 +35,7 @@ class Config:
     """ESPnet's default; 0 is greedy CTC."""
 
 
-def _imported(root: Path, recipe: Path) -> Path:
+def imported(root: Path, recipe: Path) -> Path:
     if not recipe.exists():
         train_on_an4(root, recipe)
     files = {"config": CONFIG, "weights": WEIGHTS, "calibration": "data/valid", "out": "unigen"}
@@ -52,7 +52,7 @@ def _ids(generator: Generator, clip: Path) -> list[int]:
 
 def against_espnet(config: Config, threshold: float) -> list[dict[str, object]]:
     recipe, threads = Path(config.recipe), config.threads or usable_cores()
-    checkpoint = _imported(Path(config.root), recipe)
+    checkpoint = imported(Path(config.root), recipe)
     records = Splits({"name": "an4", "root": config.root}, PAIR).read("test") or []
     clips, references = [row.path("source") for row in records], [row.text("target") for row in records]
     peer = Recogniser(recipe, threshold)
