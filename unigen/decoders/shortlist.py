@@ -121,7 +121,7 @@ class Shortlisting(Decoder):
     class Config:
         shortlist: Count | None = None
         """Write only this many of the commonest tokens, and the likely translations of the source's."""
-        translations: Annotated[int, Meta(ge=0, le=MOST_TRANSLATIONS)] = 16
+        translations: Annotated[int, Meta(ge=0, le=MOST_TRANSLATIONS)] = 32
         """With a shortlist, the translations that each source token adds to it."""
 
     @property
