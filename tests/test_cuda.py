@@ -1,5 +1,7 @@
 """On a GPU, every preset and loss computes what it does on the CPU."""
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -66,19 +68,20 @@ def test_a_run_trains_and_decodes_as_on_the_cpu(run, capsys):
     same_gradient(run)
     inputs = run.inputs[:6]
     for decoder in fitting_decoders(run.checkpoint.options["model"]["heads"]):
-        options = {"decoder": decoder, "engine": "torch", "threads": 1}
-        cpu, gpu = (unigen.load(run.folder, device=device, **options) for device in ("cpu", "cuda"))
-        controls = {"terms": ["haus"]} if "terms" in cpu.decoder.honours else {}
-        controls |= {} if run.kind else {"attribute": "pizza"}
-        expected, found = (own.generate(inputs, **controls) for own in (cpu, gpu))
-        assert summary(found) == summary(expected)
-        graphs = unigen.load(run.folder, device="cuda", **options | {"engine": "graphs"})
-        for _ in range(SIGHTINGS):  # other rows in the same shapes, so a stale buffer would show
-            graphs.generate(inputs[::-1], **controls)
-        assert summary(graphs.generate(inputs, **controls)) == summary(expected)
+        load = partial(unigen.load, run.folder, decoder=decoder, engine="torch", threads=1)
+        graphs = load(device="cuda", engine="graphs")
+        takes_terms = "terms" in graphs.decoder.honours and graphs.task.takes_budget
+        asked = ({"terms": ["haus"]} if takes_terms else {}) | ({} if run.kind else {"attribute": "pizza"})
+        for controls in [{}, asked] if asked else [{}]:
+            expected = summary(load().generate(inputs, **controls))
+            assert summary(load(device="cuda").generate(inputs, **controls)) == expected
+            for _ in range(SIGHTINGS):  # other rows in the same shapes, so a stale buffer would show
+                graphs.generate(inputs[::-1], **controls)
+            fresh = replace(load(), engine=graphs.engine)  # a decoder may learn from what it has written
+            assert summary(fresh.generate(inputs, **controls)) == expected
         assert graphs.engine.graphs
         assert "without a graph" not in capsys.readouterr().err
-        rounded = unigen.load(run.folder, device="cuda", precision="bf16", **options).generate(inputs)
+        rounded = load(device="cuda", precision="bf16").generate(inputs)
         assert all(row.passes and 0 <= row.confidence <= 1 for row in rounded)
 
 
