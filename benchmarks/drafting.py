@@ -50,6 +50,7 @@ NAMES = {
     "whisper": "openai/whisper-tiny",
     "smollm": "HuggingFaceTB/SmolLM2-135M-Instruct",
 }
+EXACT = "transformers fp32, prompt lookup"
 PREFIX, CHAT_TOKENS = "translate English to German: ", 48
 
 
@@ -101,7 +102,7 @@ def sample(config: Config) -> tuple[Sequence[Any], Sequence[str | None]]:
 
 
 def quality(config: Config, texts: Sequence[str], references: Sequence[str]) -> dict[str, float]:
-    """Without references of its own, a model is scored against the first system's outputs."""
+    """Without references of its own, a model is scored against its outputs in fp32."""
     if config.family == "whisper":
         normalise = transformers.WhisperTokenizer.from_pretrained(NAMES["whisper"]).normalize
         return {
@@ -109,7 +110,7 @@ def quality(config: Config, texts: Sequence[str], references: Sequence[str]) -> 
         }
     if config.family == "t5":
         return {"BLEU": Bleu()(texts, [references])["bleu"]}
-    return {"ROUGE-L against the first row": Rouge()(texts, [references])["rougeL"]}
+    return {"ROUGE-L": Rouge()(texts, [references])["rougeL"]}
 
 
 def tokens_of(
@@ -182,13 +183,14 @@ def speed(config: Config) -> list[dict[str, Any]]:
             transformers.AutoTokenizer.from_pretrained(name),
             in_transformers(name, prompt_lookup_num_tokens=10),
         )
-        systems["transformers, prompt lookup"] = lambda rows: [tokenizer.decode(write(row)) for row in rows]
+        systems[EXACT] = lambda rows: [tokenizer.decode(write(row)) for row in rows]
     texts: dict[str, list[str]] = {label: [] for label in systems}
     keeping = {
         label: lambda rows, label=label: texts[label].extend(systems[label](rows)) for label in systems
     }
     alone = latencies(keeping, inputs, warm_up=1, turn=1)
-    references = texts["unigen, plain"][1:] if references[0] is None else references
+    if references[0] is None:
+        references = texts.get(EXACT, texts["unigen, plain"])[1:]
     return [
         {"": label, "ms, batch 1": alone[label]["mean_ms"], "batched, a second": batched.get(label, "")}
         | quality(config, texts[label][1:], references)

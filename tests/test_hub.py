@@ -117,6 +117,23 @@ def test_no_two_neighbouring_weights_overflow_their_sum(bits):
     ).all()
 
 
+def test_a_huge_input_leaves_the_others_their_levels():
+    from unigen.engines.onnx_modules import FrameScaledLinear
+
+    torch.manual_seed(0)
+    linear, inputs = torch.nn.Linear(64, 50, bias=False).requires_grad_(False), torch.randn(200, 64)
+    inputs[:, 3] *= 100
+
+    def error(sizes):
+        layer = FrameScaledLinear(linear, 8, sizes, in_steps=True)
+        evened = inputs if layer.evening is None else inputs * layer.evening
+        steps = evened.abs().amax(dim=1, keepdim=True) / 127
+        return ((evened / steps).round() * steps @ (layer.weight * layer.weight_steps) - linear(inputs)).std()
+
+    assert error(inputs.std(dim=0)) < 0.5 * error(None) < 0.01 * linear(inputs).std()
+    assert FrameScaledLinear(linear, 8, inputs[:, 4:].std(dim=0), in_steps=True).evening is None
+
+
 def test_a_folder_gives_lines_words_and_subtitles(name, recordings, command, tmp_path):
     generate = ("generate", f"checkpoint={name}", "engine=torch", f"input={recordings}")
     status, text, progress = command(*generate)

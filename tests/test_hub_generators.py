@@ -232,6 +232,18 @@ def test_whisper_hears_as_in_transformers_and_times_a_long_recording(tmp_path):
     assert times == sorted(times) and 2 < times[-1] <= 70000 / 16_000
 
 
+def test_whisper_hears_the_same_on_the_onnx_engine(tmp_path):
+    saved_whisper(tmp_path / "model")
+    clips = [(np.random.default_rng(size).normal(0, 0.1, size), 16_000) for size in (9000, 31000)]
+    exact, found = (
+        unigen.load(f"hf:{tmp_path / 'model'}", engine=own, precision="fp32").generate(clips)
+        for own in ("torch", "onnx")
+    )
+    assert [(own.text, pytest.approx(own.confidence, abs=1e-4)) for own in exact] == [
+        (own.text, own.confidence) for own in found
+    ]
+
+
 def test_whisper_hears_the_rest_when_it_stops_at_a_time(tmp_path, monkeypatch):
     _, tokenizer, untimed = saved_whisper(tmp_path / "model")
     model, zero = unigen.load(f"hf:{tmp_path / 'model'}", engine="torch", timestamps=True), untimed + 1

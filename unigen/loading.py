@@ -20,6 +20,7 @@ from unigen.controls import budget_of, controls_of
 from unigen.decoder import Decoder
 from unigen.decoders.candidates import Proposer
 from unigen.decoders.reranking import Reranked, Reranker, TeacherForcing
+from unigen.drafting.rules import is_from_transformers
 from unigen.engine import Engine
 from unigen.engines.processor import usable_cores
 from unigen.errors import UserError, require_pytorch
@@ -176,7 +177,7 @@ def _proposer(name: str, decoder: Decoder) -> Proposer:
 def _find_reranker(folder: Path, ranked: Checkpoint) -> tuple[Checkpoint, TeacherForcing]:
     checkpoint = Checkpoint(folder.absolute())
     heads = checkpoint.options["model"]["heads"]
-    if "causal" not in heads or "rules" in heads["causal"]:
+    if "causal" not in heads or is_from_transformers(heads["causal"]):
         raise UserError(f"rerank={folder} has no causal head to score with; give a run of model=ar")
     # The ranked model's limits have admitted the row, which another vocabulary may only spell at more length.
     checkpoint.adjust_task({key: NO_LIMIT for key in LIMITS if key in checkpoint.options["task"]})

@@ -16,6 +16,7 @@ from unigen.errors import RowTooLong, UserError
 TOKENIZER, PIECES, FORM, KEPT = "tokenizer.json", "pieces.model", "form.json", "kept.json"
 LANGUAGE_CODE = re.compile(">>.*?<<")  # Marian's
 LOOSE_SPACE = re.compile(" (?=[.?!,]|n't|'m|'s|'ve|'re)")
+PROSE = "On Monday, the 3 sisters took a slow train to Paris; nobody there had expected them. Was it late?"
 
 
 class Form(NamedTuple):
@@ -88,6 +89,12 @@ class HubText(FramingCodec):
         if len(ids := super().encode(value)) > self.room:
             raise RowTooLong(f"the text has more than the {self.room} tokens that the model takes; split it")
         return ids
+
+    def probe(self, tokens: int) -> NDArray[np.int64]:
+        """Real text, since an engine learns from it how large each layer's inputs are."""
+        if not self.has_vectors:
+            return super().probe(tokens)
+        return np.resize(np.array(self._tokenizer.encode(PROSE).ids, np.int64), tokens)
 
     def too_long(self) -> RowTooLong:
         error = super().too_long()

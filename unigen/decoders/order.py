@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from unigen.config import Count, Options, build, field_names
 from unigen.decoder import Decoder
+from unigen.drafting.rules import is_from_transformers
 from unigen.engine import Engine
 from unigen.errors import UserError
 from unigen.streams import Array, Stream
@@ -57,7 +58,7 @@ class Sequential(Decoder):
 
     @classmethod
     def misfit(cls, heads: Mapping[str, Options]) -> str | None:
-        return "a causal head that unigen trained" if "rules" in heads["causal"] else None
+        return "a causal head that unigen trained" if is_from_transformers(heads["causal"]) else None
 
     @cached_property
     def order(self) -> Order:

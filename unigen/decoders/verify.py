@@ -22,7 +22,7 @@ from unigen.decoders.word_level import padded
 from unigen.drafting import ngrams
 from unigen.drafting.drafters import Copy, Drafter, Jacobi
 from unigen.drafting.layout import Layout
-from unigen.drafting.rules import Rules
+from unigen.drafting.rules import Rules, is_from_transformers
 from unigen.drafting.segments import LEAST_SAMPLES, TICK_SAMPLES, resumption, spans_of
 from unigen.drafting.tree import Record, best_size, grow
 from unigen.drafting.writing import Chance, Leniency, Writer
@@ -84,7 +84,9 @@ class Verify(Decoder):
     @classmethod
     def misfit(cls, heads: Mapping[str, Options]) -> str | None:
         head = heads["causal"]
-        is_plain = "rules" in head or (head.get("name", "causal") == "causal" and Order.of(head) == Order())
+        if is_from_transformers(head):
+            return None
+        is_plain = head.get("name", "causal") == "causal" and Order.of(head) == Order()
         return None if is_plain else "a causal head that writes one token at a time from the left"
 
     @cached_property
@@ -125,7 +127,8 @@ class Verify(Decoder):
 
     @property
     def batch_rows(self) -> int:  # type: ignore[override]
-        return 4 if "rules" in self.heads["causal"] and self.codecs["source"].kind == "audio" else 64
+        is_whisper = is_from_transformers(self.heads["causal"]) and self.codecs["source"].kind == "audio"
+        return 4 if is_whisper else 64
 
     def check(self) -> None:
         if lacking := next(
@@ -134,10 +137,10 @@ class Verify(Decoder):
             raise UserError(
                 f"the drafter {lacking} is not trained for this model; `unigen accelerate` does that"
             )
-        stored = self.heads["causal"].get("rules", {})
-        if (language := self.config.language) and language not in stored.get("languages", ()):
-            if stored.get("languages"):
-                raise unknown_name("language", language, stored["languages"])
+        known = self.heads["causal"].get("rules", {}).get("languages", ())
+        if (language := self.config.language) and language not in known:
+            if known:
+                raise unknown_name("language", language, known)
             raise UserError("decoder.language applies only to a Whisper model of many languages")
 
     def announce(self) -> None:
@@ -162,7 +165,7 @@ class Verify(Decoder):
             opening[1:] = [rules.languages[language], *opening[1:]] if language else []
         chance = draw and Chance(np.random.default_rng(draw.seed), draw.temperature, draw.top_p)
         leniency = Leniency(config.relaxed_top, config.relaxed_gap) if config.relaxed_top > 1 else None
-        room += "rules" not in self.heads["causal"]  # our own limits leave out the start token
+        room += not is_from_transformers(self.heads["causal"])  # our own limits leave out the start token
         return Writer(rules, request, opening, room, chance=chance, leniency=leniency, timed=self.timed)
 
     def _pass(self, cache: Cache, rows: Sequence[Writer], drafters: Sequence[Drafter]) -> None:
@@ -264,8 +267,9 @@ class Verify(Decoder):
 
     def rehearse(self, engine: Engine, batch: Batch) -> None:
         states, frames, *read = engine.run(begin, batch["source"].values, batch["source"].lengths)
-        cache = Cache(engine, read)
-        for count in (2, 5):
-            chosen = cache.step(score, engine.full((len(batch), count), 1), engine.arange(len(batch) + 1))[1]
+        cache, codec = Cache(engine, read), self.codecs["target"]
+        for count in (6, 9):
+            tokens = engine.array(codec.probe(len(batch) * count).reshape(-1, count).copy())
+            chosen = cache.step(score, tokens, engine.arange(len(batch) * count - 1))[1][: len(batch)]
         for drafter in self.drafters:
-            drafter.rehearse(engine, Stream("states", states, frames), chosen[1:])
+            drafter.rehearse(engine, Stream("states", states, frames), chosen)

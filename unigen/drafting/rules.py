@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from unigen.config import Count, Natural, Positive
+from unigen.config import Count, Natural, Options, Positive
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -34,3 +34,8 @@ class Rules:
     """Whisper's token for second 0. The opening then ends with the one that forbids times."""
     unfollowed: tuple[str, ...] = ()
     """The model's settings that unigen does not follow."""
+
+
+def is_from_transformers(head: Options) -> bool:
+    """Whether a stored causal head is someone else's decoder. Only those bring rules."""
+    return "rules" in head

@@ -16,9 +16,10 @@ from torch import Tensor, nn
 from unigen.checkpoint import Checkpoint
 from unigen.decoder import Decoder
 from unigen.engine import Stage
-from unigen.engines.onnx_modules import FRAME_SCALED, STEP_SCALED, fuse
-from unigen.engines.onnx_rewrites import quantise_early
-from unigen.engines.rehearsal import input_ranges, stage_inputs
+from unigen.engines.onnx_modules import FRAME_SCALED, STEP_SCALED, STEPPING, fuse
+from unigen.engines.onnx_rewrites import rewrite
+from unigen.engines.onnx_shortlist import gather_outputs
+from unigen.engines.rehearsal import input_sizes, stage_inputs
 from unigen.errors import UserError
 from unigen.model import Model
 from unigen.nn.backbone import Borrowed
@@ -57,13 +58,17 @@ def export_stages(
 ) -> set[str]:
     """Write each stage to its file, and return the names of the modules whose code shaped the graphs."""
     model = checkpoint.model().requires_grad_(False)
-    with input_ranges(model) as called:
+    with input_sizes(model) as sizes:
         examples = stage_inputs(model, decoder, checkpoint.task.inputs)
     parts = {base for part in model.modules() for base in type(part).__mro__}
     borrowed = {name: part for name, part in model.named_modules() if isinstance(part, Borrowed)}
     outliers = tuple(f"{name}." for name, part in borrowed.items() if part.has_outliers)
-    unscaled = {name: None for name in called if name.startswith(outliers)}
-    fuse(model, checkpoint.findings.ranges | unscaled, bits)
+    unscaled = {name: None for name in sizes if name.startswith(outliers)}
+    # A made-up sound or picture says too little of a real one's sizes.
+    if checkpoint.task.kinds().get("source") != "tokens":
+        sizes = {name: own for name, own in sizes.items() if name.startswith(STEPPING)}
+    fuse(model, checkpoint.findings.ranges | unscaled, sizes, bits)
+    gather_outputs(model, decoder)
     for name in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(name).setLevel(logging.ERROR)
     for stage, path in files.items():
@@ -80,7 +85,7 @@ def export_stages(
                 verbose=False,
             )
         assert program is not None
-        quantise_early(program.model.graph)
+        rewrite(program.model)
         for node in program.model.graph.all_nodes():
             node.metadata_props.clear()  # stack traces, with the paths of this machine
         for source in (FRAME_SCALED, STEP_SCALED) if "unigen" in program.model.opset_imports else ():

@@ -13,6 +13,7 @@ THINNEST = (
     16  # a layer with fewer inputs or outputs costs nothing in fp32, and these are usually measurements
 )
 STEPPING = ("heads.causal.", "heads.medusa.", "heads.block_draft.")
+OUTLIER = 6.0  # times the mean size of a layer's inputs; below it, evening them out does not repay its time
 HEADROOM = 1.1  # for inputs a little beyond those of the validation set
 
 # One node to PyTorch's exporter, whose time grows with their number. ONNX Runtime inlines it.
@@ -42,16 +43,15 @@ FrameScaled (inputs, weight, weight_steps) => (outputs) {
 """
 
 # The same for a decoder's few positions, where each operator's start costs more than its work.
+# A frame of zeros gets arbitrary levels, which its peak of zero then cancels.
 STEP_SCALED = """
 <domain: "unigen", opset_import: ["": 23, "com.microsoft": 1]>
 StepScaled (inputs, weight, weight_steps) => (outputs) {
     last = Constant <value_ints = [-1]> ()
-    faintest = Constant <value_float = 1e-12> ()
     step = Constant <value_float = 0.007874016> ()
     zero = Constant <value = uint8 {128}> ()
     sizes = Abs (inputs)
-    most = ReduceMax (sizes, last)
-    peaks = Max (most, faintest)
+    peaks = ReduceMax (sizes, last)
     shares = Div (inputs, peaks)
     levels = QuantizeLinear (shares, step, zero)
     products = com.microsoft.MatMulIntegerToFloat (levels, weight, step, weight_steps, zero)
@@ -63,9 +63,12 @@ StepScaled (inputs, weight, weight_steps) => (outputs) {
 class Int8Product(nn.Module):
     """A linear layer's weights in bytes, with a scale for each output."""
 
-    def __init__(self, linear: nn.Linear, bits: int) -> None:
+    def __init__(self, linear: nn.Linear, bits: int, gains: Tensor | None = None) -> None:
+        """The weights take on `gains`, one for each input, by which the caller divides its inputs."""
         super().__init__()
-        weight = linear.weight.detach()  # (outputs, inputs)
+        weight = (
+            linear.weight.detach() if gains is None else linear.weight.detach() * gains
+        )  # (outputs, inputs)
         largest = weight.abs().amax(dim=1)
         if bits < 8:  # two neighbours' products are summed in 16 bits, so the two together must fit in 7
             pairs = F.pad(weight, (0, weight.shape[1] % 2)).reshape(len(weight), -1, 2)
@@ -100,16 +103,23 @@ class Int8Linear(Int8Product):
 
 
 class FrameScaledLinear(Int8Product):
-    """Each frame takes its own scale: slower, but it needs no calibration and resolves the quiet frames."""
+    """Each frame takes its own scale: slower, but it needs no calibration and resolves the quiet frames.
 
-    def __init__(self, linear: nn.Linear, bits: int, *, in_steps: bool = False) -> None:
-        super().__init__(linear, bits)
+    A few inputs that are always huge would leave the others no levels, so half of their excess moves into
+    the weights (SmoothQuant). `sizes` has each input's root mean square.
+    """
+
+    def __init__(self, linear: nn.Linear, bits: int, sizes: Tensor | None, *, in_steps: bool) -> None:
+        excess = None if sizes is None else sizes / sizes.mean()
+        gains = excess.clamp(min=1).sqrt() if excess is not None and excess.max() > OUTLIER else None
+        super().__init__(linear, bits, gains)
+        self.evening = None if gains is None else nn.Buffer(1 / gains)
         self.function = "unigen::StepScaled" if in_steps else "unigen::FrameScaled"
 
     def forward(self, inputs: Tensor) -> Tensor:
         outputs = symbolic(
             self.function,
-            (inputs, self.weight, self.weight_steps),
+            (inputs if self.evening is None else inputs * self.evening, self.weight, self.weight_steps),
             dtype=torch.float32,
             shape=(*inputs.shape[:-1], self.weight.shape[1]),
             version=1,
@@ -130,7 +140,12 @@ class FusedDotProduct(DotProduct):
         )
 
 
-def fuse(model: nn.Module, ranges: Mapping[str, Sequence[float] | None], bits: int | None) -> None:
+def fuse(
+    model: nn.Module,
+    ranges: Mapping[str, Sequence[float] | None],
+    sizes: Mapping[str, Tensor],
+    bits: int | None,
+) -> None:
     """Swap the stand-ins in. With `bits`, every linear layer in `ranges` becomes int8."""
     for name, module in list(model.named_modules()):
         if type(module) is DotProduct:
@@ -141,7 +156,7 @@ def fuse(model: nn.Module, ranges: Mapping[str, Sequence[float] | None], bits: i
             fixed = ranges[name]
             model.set_submodule(
                 name,
-                FrameScaledLinear(module, bits, in_steps=name.startswith(STEPPING))
+                FrameScaledLinear(module, bits, sizes.get(name), in_steps=name.startswith(STEPPING))
                 if fixed is None
                 else Int8Linear(module, fixed, bits),
             )

@@ -1,6 +1,6 @@
 """Watching a decoder run, to learn what a compiled engine must know."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
@@ -34,17 +34,39 @@ def stage_inputs(model: Model, decoder: Decoder, streams: Sequence[str]) -> dict
 
 
 @contextmanager
-def input_ranges(model: Model) -> Iterator[dict[str, list[float]]]:
-    """Collect the least and greatest input of every linear layer that runs inside the block."""
-    ranges: dict[str, list[float]] = {}
-
-    def observe(name: str, _: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-        low, high = ranges.get(name, (0.0, 0.0))
-        least, greatest = inputs[0].aminmax()
-        ranges[name] = [min(low, float(least)), max(high, float(greatest))]
+def _watching(model: Model, observe: Callable[[str, Tensor], None]) -> Iterator[None]:
+    def hook(name: str, _: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        observe(name, inputs[0])
 
     with ExitStack() as hooks:
         for name, module in model.named_modules():
             if isinstance(module, nn.Linear):
-                hooks.enter_context(module.register_forward_pre_hook(partial(observe, name)))
+                hooks.enter_context(module.register_forward_pre_hook(partial(hook, name)))
+        yield
+
+
+@contextmanager
+def input_sizes(model: Model) -> Iterator[dict[str, Tensor]]:
+    """Collect, for every linear layer that runs inside the block, each input's greatest root mean square."""
+    sizes: dict[str, Tensor] = {}
+
+    def observe(name: str, inputs: Tensor) -> None:
+        own = inputs.reshape(-1, inputs.shape[-1]).square().mean(dim=0).sqrt()
+        sizes[name] = own.maximum(sizes.get(name, own))
+
+    with _watching(model, observe):
+        yield sizes
+
+
+@contextmanager
+def input_ranges(model: Model) -> Iterator[dict[str, list[float]]]:
+    """Collect the least and greatest input of every linear layer that runs inside the block."""
+    ranges: dict[str, list[float]] = {}
+
+    def observe(name: str, inputs: Tensor) -> None:
+        low, high = ranges.get(name, (0.0, 0.0))
+        least, greatest = inputs.aminmax()
+        ranges[name] = [min(low, float(least)), max(high, float(greatest))]
+
+    with _watching(model, observe):
         yield ranges
