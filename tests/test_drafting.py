@@ -224,6 +224,7 @@ def test_a_student_needs_only_inputs_and_starts_from_the_teacher(tmp_path, hears
                 "train.max_steps=2",
                 "train.validations=1",
                 "model.backbone.rate_share=0",
+                "model.backbone.width=16",
             ]
         )
         == 0
@@ -236,6 +237,7 @@ def test_a_student_needs_only_inputs_and_starts_from_the_teacher(tmp_path, hears
         json.loads(line) for line in (tmp_path / "student/training/labels.jsonl").read_text().splitlines()
     ]
     codec = student.codecs["target"]
+    assert student.weights()["embeddings.target.weight"].shape[1] == 16
     assert codec.size < teacher.codecs["target"].size / 2
     assert all(codec.decode(codec.encode(own["target"])) == own["target"] for own in labels if own)
     lent = {name: own for name, own in teacher.weights().items() if name.startswith("encoder.")}

@@ -1,6 +1,6 @@
 """The encoders of transformers' encoder-decoder models: T5, BART, Marian and Whisper."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +32,8 @@ class HubEncoder(Backbone):
         """Keep only this many, from the bottom, for a student that is that much faster. By default all."""
         rate_share: Share = 0.1
         """The share of `train.rate` at which its layers learn; 0 freezes them."""
+        width: Count | None = None
+        """Project its states to this `model.width`, for a student with a narrower decoder."""
 
     has_outliers = True
 
@@ -47,6 +49,12 @@ class HubEncoder(Backbone):
         for part in self.modules():
             if isinstance(part, nn.Embedding):
                 part.requires_grad_(False)
+        own = self.network.config.d_model
+        self.narrow = nn.Linear(own, config.width) if config.width else nn.Identity()
+        self.norm = nn.LayerNorm(config.width) if config.width else nn.Identity()
+
+    def borrowed(self) -> Iterable[nn.Parameter]:
+        return self.network.parameters()  # type: ignore[no-any-return]
 
     def train(self, mode: bool = True) -> HubEncoder:
         return super().train(False)  # no dropout, so that a drafter learns from the states that it will get
@@ -57,6 +65,7 @@ class HubEncoder(Backbone):
     def forward(self, values: Tensor, lengths: Tensor, noise: Noise | None) -> Memory:
         reading = Reading(source_bias=as_bias(within(lengths, values.shape[1])[:, None]))
         states = self.network(input_ids=values, reading=reading).last_hidden_state
+        states = self.norm(self.narrow(states))
         return Memory(states, lengths, torch.arange(values.shape[1], device=values.device)[None], states)
 
     @torch.no_grad()
@@ -69,7 +78,12 @@ class HubEncoder(Backbone):
         ):
             vectors = pieces.weight[list(target.kept)]
             table = model.get_parameter("embeddings.target.weight")
-            table[target.size - len(vectors) : target.size] = F.normalize(vectors - vectors.mean(dim=0))
+            vectors = F.normalize(vectors - vectors.mean(dim=0))
+            if table.shape[1] < vectors.shape[1]:  # their principal components
+                vectors = F.normalize(
+                    vectors @ torch.linalg.eigh(vectors.T @ vectors)[1][:, -table.shape[1] :]
+                )
+            table[target.size - len(vectors) : target.size] = vectors
 
 
 class WhisperEncoder(HubEncoder):
@@ -105,5 +119,5 @@ class WhisperEncoder(HubEncoder):
         bias = None if self.config.pads else as_bias(within(frames, states.shape[1])[:, None])
         for layer in network.layers:
             states = layer(states, None, reading=Reading(source_bias=bias))
-        states = network.layer_norm(states)
+        states = self.norm(self.narrow(network.layer_norm(states)))
         return Memory(states, frames, None, states)

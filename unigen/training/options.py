@@ -1,5 +1,6 @@
 """Resolving a run's options from their layers: model preset, task, data, `init`, recipe, file, command."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -18,6 +19,7 @@ SPLITS = ("train", "valid", "test")
 DATA_FILES = (*SPLITS, "reference_files")
 FITTED = ("ratio", "extra", "spare")
 """Sizes that a head fits to the data, where their default is None."""
+STUDENT_WIDTH = 256  # at a teacher's 512, the output layer and Muon take over half of a step
 
 
 def preset(group: str, name: str) -> Options:
@@ -155,6 +157,11 @@ def resolve(user: Options, start: Options) -> Options:
     return options
 
 
+def _narrowed(width: int) -> Options:
+    heads = math.gcd(width, 4)
+    return {"width": width, "attention_heads": heads, "feed_forward": 2 * width, "backbone": {"width": width}}
+
+
 def _for_student(start: Options, user: Options) -> tuple[Options, Options]:
     """A generative model from transformers lends its encoder, if it has one, and the pieces in use."""
     model, hears = start["model"], start["task"]["name"] == "asr"
@@ -165,11 +172,11 @@ def _for_student(start: Options, user: Options) -> tuple[Options, Options]:
     if str(layers := asked.get("layers")).isdecimal() and int(layers) > most:  # before any labelling
         raise UserError(f"model.backbone.layers={layers}, but the encoder has {most}")
     own = {"vocabulary": "pruned" if model["backbone"] else "learnt"}
-    lent = (
-        merge(model, {"backbone": {"pads": False}} if hears else {})
-        if model["backbone"]
-        else {"heads": model["heads"]}
-    )
+    lent = {"heads": model["heads"]}
+    if model["backbone"]:
+        lent = merge(model, {"backbone": {"pads": False}} if hears else {})
+        if str(width := asked.get("width", min(STUDENT_WIDTH, model["width"]))).isdecimal():
+            lent = merge(lent, _narrowed(int(width)) if int(width) != model["width"] else {})
     chosen = {"model": {"name": "ctc" if hears else "glat_ctc"}, "task": own}
     return start | {"task": start["task"] | own, "model": lent, "data": {}}, merge(chosen, user)
 
