@@ -64,6 +64,8 @@ class Config:
     """How many, from across the set."""
     shortest: bool = False
     """Take the shortest ones instead."""
+    drafters: tuple[str, ...] = (*DRAFTERS, OUTSIDE)
+    """Those that `part=same` checks."""
 
     @property
     def prefix(self) -> str:
@@ -134,7 +136,8 @@ def same(config: Config, scratch: Path) -> list[dict[str, Any]]:
         rows = [
             {"source": source.codecs["source"].probe(4), "target": np.array(ids)} for ids in expected[::2]
         ]
-        with_drafters(source, rows, DRAFTERS, TrainConfig(max_minutes=1e-9), torch.device("cpu"), scratch)
+        untrained = TrainConfig(max_minutes=1e-9)
+        with_drafters(source, rows, config.drafters, untrained, torch.device("cpu"), scratch)
     exact = config.load(config.checkpoint or scratch, precision="fp32")
     # As another checkpoint's outputs would be: nearly right, in other case and without commas.
     rough = {id(item): text.lower().replace(",", "") for item, text in zip(inputs, texts, strict=True)}
@@ -142,7 +145,7 @@ def same(config: Config, scratch: Path) -> list[dict[str, Any]]:
         Outside(exact.codecs["target"], lambda rows: [rough.get(id(own["source"]), "") for own in rows])
     ]
     systems = {"fp32, none": variant(exact, ())}
-    systems |= {f"fp32, {own}": variant(exact, [own], adapts=False, length=3) for own in (*DRAFTERS, OUTSIDE)}
+    systems |= {f"fp32, {own}": variant(exact, [own], adapts=False, length=3) for own in config.drafters}
     systems["int8, as saved"] = config.load(config.checkpoint)
     results = [{"": "transformers fp32", "differ": 0, "passes": np.mean(list(map(len, expected))) + 1}]
     references = texts if references[0] is None else references
