@@ -65,11 +65,14 @@ def write_vocabulary_map(generator: Generator, folder: Path) -> None:
     codec: Any = generator.codecs["target"]
     shortlists, ids = generator.decoder.shortlists, np.arange(codec.size)
     own = shortlists.own(generator.engine, Stream("tokens", ids[:, None], np.ones_like(ids)))
-    lists = {"": shortlists.common} | dict(zip(codec.pieces.IdToPiece(ids.tolist()), own, strict=True))
+    pieces = codec.pieces.IdToPiece(ids.tolist())
+    usable = np.array([not {*piece} & {*"\t\r\n"} for piece in pieces])  # the file has no escapes
+    usable[filler(codec)] = False
+    lists = {"": shortlists.common} | {pieces[token]: own[token] for token in ids[usable]}
     lines = (
-        f"{key}\t{' '.join(codec.pieces.IdToPiece(real))}\n"
+        f"{key}\t{' '.join(pieces[word] for word in real)}\n"
         for key, words in lists.items()
-        if (real := words[words != filler(codec)].tolist())
+        if (real := words[usable[words]].tolist())
     )
     (folder / "vmap.txt").write_text("".join(lines), encoding="utf-8")
 

@@ -3,12 +3,13 @@
 import json
 import math
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from itertools import count, product
 from pathlib import Path
+from statistics import median
 from typing import Any
 from unittest.mock import patch
 
@@ -65,9 +66,13 @@ def _first_shape(shapes: Sequence[Mapping[str, list[int]]]) -> list[int]:
 
 
 def _totals(kernels: Sequence[Mapping[str, Any]]) -> Counter[str]:
-    totals = Counter[str]()
+    """Each time includes the profiler's own, which is taken to be that of the quickest kind of operator."""
+    totals, by_kind = Counter[str](), defaultdict(list)
     for kernel in kernels:
-        about, taken = kernel["args"], kernel["dur"] / 1e6
+        by_kind[kernel["args"]["op_name"]].append(kernel["dur"])
+    overhead = min(map(median, by_kind.values()))
+    for kernel in kernels:
+        about, taken = kernel["args"], (kernel["dur"] - overhead) / 1e6
         if any(name in about["op_name"] for name in PRODUCTS):
             depth = _first_shape(about["input_type_shape"])[-1]
             totals["work"] += depth * math.prod(_first_shape(about["output_type_shape"]))
