@@ -190,3 +190,10 @@ def test_dynamic_programmes_stay_on_the_device():
 def test_these_engines_are_refused_on_the_cpu(name):
     with pytest.raises(UserError, match=f"engine={name} needs device=cuda"):
         unigen.load(RELEASED / "text", engine=name)
+
+
+def test_compiling_is_refused_without_a_compiler(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CC", raising=False)
+    with pytest.raises(UserError, match="needs gcc or clang"):
+        unigen.load(RELEASED / "text", engine="compiled", device="cuda")

@@ -4,8 +4,9 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.util import find_spec
-from os import PathLike, fspath
+from os import PathLike, environ, fspath
 from pathlib import Path
+from shutil import which
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
@@ -243,6 +244,8 @@ def _open_engine(checkpoint: Checkpoint, decoder: Decoder, config: LoadConfig) -
     needs_graphs = config.engine in ("graphs", "compiled")
     if needs_graphs and config.device.partition(":")[0] != "cuda":
         raise UserError(f"engine={config.engine} needs device=cuda, not device={config.device}")
+    if config.engine == "compiled" and not (environ.get("CC") or which("gcc") or which("clang")):
+        raise UserError("engine=compiled needs gcc or clang, for Triton; engine=graphs needs neither")
     needs_torch = config.engine == "torch" or config.precision == "bf16" or config.device != "cpu"
     if needs_onnx and needs_torch:
         raise UserError(
