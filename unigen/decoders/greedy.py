@@ -135,7 +135,8 @@ class Greedy(Shortlisting, Sequential):
         return Cache(engine, batch["source"])
 
     def _listed(self, engine: Engine, batch: Batch) -> Listed | None:
-        return self.shortlists and Listed(self.stages[1], self.shortlists.own(engine, batch["source"]))
+        lists = self.shortlists
+        return Listed(self.stages[1], lists.own(engine, batch["source"])) if lists else None
 
     def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
         codec, cache = self.codecs["target"].tokens(), self.begin(engine, batch)
