@@ -36,7 +36,7 @@ class Wide:
     tokens: Count = 28
     """In each source, and in each output."""
     shortlist: Count = 2048
-    sentences: Count = 256
+    sentences: Count = 128
     teacher: Layers = "6+6"
     """The encoder's and the decoder's layers."""
     shallow: Layers = "12+1"
@@ -139,5 +139,5 @@ def measure(wide: Wide, field: Sequence[Entrant], out: Path) -> None:
     words = Checkpoint(field[0].folder).codecs["target"].tokens().size
     print(f"\nRANDOM WEIGHTS: width {wide.width}, {words} words, {wide.tokens} tokens in and out.")
     print(_describe_shortlists(field[-1], texts))
-    effort = Effort(batch_sizes=(32, 128), trial=5, alone=40, rounds=3)
+    effort = Effort(batch_sizes=(32, 64), trial=5, alone=40, rounds=3)
     compare(field, texts, lambda _: {"weights": "random"}, out, effort)
