@@ -126,6 +126,23 @@ def _espnet(config: Config) -> Measure:
     return partial(recognition.main, recognition.Config(root=config.root, recipe=str(recipe)))
 
 
+def _mask_ctc(config: Config) -> Measure:
+    from benchmarks import espnet_sizes
+
+    out = Path(config.out)
+    recipes = list(espnet_sizes.recipes(config.root, out))
+    return partial(espnet_sizes.measure, recipes, espnet_sizes.clips_in(config.root, out))
+
+
+def _training(config: Config) -> Measure:
+    from benchmarks import espnet_sizes, training
+
+    recipes = list(espnet_sizes.recipes(config.root, out := Path(config.out)))
+    for size, _ in training.TEXT_SIZES:
+        wide.made_language(size, out)
+    return partial(training.measure, config.root, config.fairseq.python, recipes, out)
+
+
 def _whisper(config: Config) -> Measure:
     from benchmarks import pretrained
 
@@ -157,6 +174,8 @@ PARTS = {
     "wide": Part(_wide, (), ("ctranslate2",)),
     "checkpoints": Part(_checkpoints, (), ("uvicorn",)),
     "espnet": Part(_espnet, ("root",), ("espnet2",)),
+    "mask_ctc": Part(_mask_ctc, ("root",), ("espnet2",)),
+    "training": Part(_training, ("root", "fairseq.python"), ("espnet2",)),
     "whisper": Part(_whisper, ("root",), ("faster_whisper",)),
     "fairseq": Part(_fairseq, ("root", "fairseq.python", "fairseq.checkpoint")),
     "quality": Part(_quality, ("teacher",)),

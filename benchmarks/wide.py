@@ -102,11 +102,16 @@ def _make_model(wide: Wide, layers: str, *, one_pass: bool, language: Path, fold
     Checkpoint.create(folder, options, codecs).publish(weights_of(model), Findings(ranges=ranges))
 
 
-def entrants(wide: Wide, out: Path) -> Iterator[Entrant]:
+def made_language(wide: Wide, out: Path) -> Path:
     if not (language := wide.language(out)).exists():
         note("Making up a language.")
         with building(language) as draft:
             _make_language(wide, draft)
+    return language
+
+
+def entrants(wide: Wide, out: Path) -> Iterator[Entrant]:
+    language = made_language(wide, out)
     for role, layers in [
         (TEACHER, wide.teacher),
         (SHALLOW, wide.shallow),

@@ -1,0 +1,135 @@
+"""A whole training step beside ESPnet's Mask-CTC and fairseq's CMLM, at the same size and batch.
+
+Each side has its usual optimiser and precision: Adam in fp32 for the peers.
+"""
+
+import json
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from itertools import count
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import soundfile
+import torch
+
+from benchmarks import wide
+from benchmarks.measuring import in_turns, show, spread
+from unigen import plugins
+from unigen.checkpoint import Checkpoint
+from unigen.codecs.base import Codec
+from unigen.config import Options, build
+from unigen.data.batching import Encoded, collate
+from unigen.engines.processor import usable_cores
+from unigen.model import Model
+from unigen.training.gradient import accumulate
+from unigen.training.optimizer import build_optimizer, has_fast_bf16
+from unigen.training.shards import clip_gradients
+
+type Step = Callable[[], object]
+
+ROUNDS, CLIPS, BATCH_TOKENS = 5, 8, 1200
+TEXT_SIZES = (  # the Multi30k recipes', and the papers'
+    (wide.Wide(width=192, words=4000, tokens=15), {"feed_forward": 576, "layers": (3, 2), "heads": 4}),
+    (wide.Wide(), {"feed_forward": 2048, "layers": (6, 6), "heads": 8}),
+)
+
+
+def _our_step(settings: Options, codecs: Mapping[str, Codec], rows: Sequence[Encoded]) -> Step:
+    model, numbers = Model(build(Model.Config, settings), codecs).train(), count()
+    batch, optimizer = (
+        collate(rows, range(len(rows)), codecs),
+        build_optimizer(model, rate=1e-4, weight_decay=0.1),
+    )
+    sample = batch.map(torch.from_numpy)
+    for head in model.heads.values():
+        head.fit([(model.encoder.frames(sample["source"].values, sample["source"].lengths), sample)])
+
+    def step() -> None:
+        accumulate(model, [batch], seed=0, step=next(numbers), progress=0.5, bf16=has_fast_bf16("cpu"))
+        with torch.no_grad():
+            clip_gradients(model.parameters(), 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step
+
+
+def _race(peer: Step, ours: Step, rows: int) -> dict[str, object]:
+    torch.set_num_threads(usable_cores())
+    theirs, own = (times[1:] for times in in_turns({"peer": peer, "ours": ours}, ROUNDS + 1).values())
+    return {
+        "rows": rows,
+        "peer, a second": rows / median(theirs),
+        "unigen, a second": rows / median(own),
+        "times faster": median(theirs) / median(own),
+        "spread, %": spread(own),
+    }
+
+
+def against_espnet(recipe: Path, settings: Options, clips: Sequence[Path]) -> dict[str, object]:
+    from benchmarks.espnet_peer import Recogniser
+    from benchmarks.espnet_sizes import THRESHOLD, TOKENS
+
+    peer, codecs = (
+        Recogniser(recipe, THRESHOLD).speech_to_text.asr_model.train(),
+        Checkpoint(recipe / "unigen").codecs,
+    )
+    sounds = np.stack([soundfile.read(clip, dtype="float32")[0] for clip in clips[:CLIPS]])
+    texts = np.random.default_rng(0).choice(codecs["target"].tokens().ordinary[1:-2], (CLIPS, TOKENS))
+    adam = torch.optim.Adam(peer.parameters(), 1e-4, fused=True)
+    inputs = [
+        part for own in (sounds, texts) for part in (torch.tensor(own), torch.full((CLIPS,), own.shape[1]))
+    ]
+
+    def step() -> None:
+        peer(*inputs)[0].backward()
+        torch.nn.utils.clip_grad_norm_(peer.parameters(), 1.0)
+        adam.step()
+        adam.zero_grad()
+
+    encoder = settings["encoder_conf"]
+    ours = {"name": "mask_ctc", "heads": {"ctc": {}, "masked": {}}, "encoder": "conformer", "dropout": 0.0}
+    ours |= {"width": encoder["output_size"], "feed_forward": encoder["linear_units"]}
+    ours |= {
+        "encoder_layers": encoder["num_blocks"],
+        "decoder_layers": settings["decoder_conf"]["num_blocks"],
+    }
+    rows = [{"source": sound, "target": text} for sound, text in zip(sounds, texts, strict=True)]
+    return _race(step, _our_step(ours, codecs, rows), CLIPS)
+
+
+def against_fairseq(python: str, size: wide.Wide, shape: Options, out: Path) -> dict[str, object]:
+    codecs = plugins.create("task", size.task).codecs()
+    codecs["source"].load(wide.made_language(size, out))
+    ids = np.random.default_rng(0).choice(
+        codecs["source"].ordinary, (BATCH_TOKENS // size.tokens, 2, size.tokens)
+    )
+    spec = {"width": size.width, "feed_forward": shape["feed_forward"], "attention_heads": shape["heads"]}
+    spec |= dict(zip(("encoder_layers", "decoder_layers"), shape["layers"], strict=True))
+    ours = spec | {"name": "cmlm", "heads": {"masked": {}, "length": {}}}
+    rows = [{"source": source, "target": target} for source, target in ids]
+    command = [python, "-I", str(Path(__file__).with_name("fairseq_training.py"))]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as worker:
+        job = {"words": codecs["source"].size, "ids": ids.tolist(), "threads": usable_cores()}
+        print(json.dumps(spec | job), file=worker.stdin, flush=True)
+
+        def step() -> float:
+            print(file=worker.stdin, flush=True)
+            return float(worker.stdout.readline())
+
+        return _race(step, _our_step(ours, codecs, rows), len(rows))
+
+
+def measure(root: str, python: str, recipes: Sequence[tuple[str, Path]], out: Path) -> None:
+    from benchmarks.espnet_sizes import SIZES, clips_in
+
+    rows = [
+        {"peer": "ESPnet", "size": name} | against_espnet(recipe, SIZES[name], clips_in(root, out))
+        for name, recipe in recipes
+    ]
+    for size, shape in TEXT_SIZES:
+        name = "{}+{}".format(*shape["layers"])
+        rows.append({"peer": "fairseq", "size": name} | against_fairseq(python, size, shape, out))
+    show("Examples in training", rows)
