@@ -38,6 +38,17 @@ def test_singular_values_end_near_one(shape: tuple[int, int], dtype: torch.dtype
     assert not result[2].any()
 
 
+@pytest.mark.parametrize("shape", [(16, 48), (48, 16), (16, 20)])
+def test_each_singular_value_follows_the_polynomial(shape):
+    torch.manual_seed(0)
+    matrices = torch.randn(2, *shape) * torch.arange(1.0, shape[1] + 1) ** -2
+    left, values, right = torch.linalg.svd(matrices.double(), full_matrices=False)
+    values = values / values.norm(dim=1, keepdim=True)
+    for _ in range(5):
+        values = 3.4445 * values - 4.7750 * values**3 + 2.0315 * values**5
+    assert torch.allclose(orthogonalise(matrices).double(), left * values[:, None] @ right, atol=2e-3)
+
+
 def test_only_hidden_matrices_take_muon() -> None:
     model = network().append(nn.Linear(20, 2))
     groups = build_optimizer(model, rate=0.01, weight_decay=0.1).param_groups

@@ -15,8 +15,8 @@ THINNEST = 16  # a matrix with a shorter side is a few vectors, which AdamW suit
 MOMENTUM = 0.95
 ADAM_BETAS = (0.9, 0.98)
 ADAM_STEP_SIZE = 0.2  # the usual root mean square of AdamW's update (Liu et al., 2025)
-# Each (a, b, c) maps every singular value s to a s + b s^3 + c s^5 (Jordan et al., 2024).
-NEWTON_SCHULZ = ((3.4445, -4.7750, 2.0315),) * 5
+# An iteration with (a, b, c) maps every singular value s to a s + b s^3 + c s^5 (Jordan et al., 2024).
+NEWTON_SCHULZ, ITERATIONS = (3.4445, -4.7750, 2.0315), 5
 
 
 def has_fast_bf16(device: torch.device | str) -> bool:
@@ -30,14 +30,22 @@ def has_fast_bf16(device: torch.device | str) -> bool:
     return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
+def _factor(gram: Tensor, iterations: int) -> Tensor:
+    """What so many iterations multiply a matrix by, from its Gram matrix (count, short, short)."""
+    a, b, c = NEWTON_SCHULZ
+    first = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+    first.diagonal(dim1=1, dim2=2).add_(a)
+    return first if iterations == 1 else _factor(first @ gram @ first, iterations - 1) @ first
+
+
 def orthogonalise(matrices: Tensor) -> Tensor:
     """Move the singular values of (count, rows, columns) matrices close to one, keeping their vectors."""
     tall = matrices.shape[1] > matrices.shape[2]  # handled from the right, since a transposed copy is slow
     matrices = matrices / torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True).clamp_min(1e-12)
-    for a, b, c in NEWTON_SCHULZ:
-        gram = matrices.mT @ matrices if tall else matrices @ matrices.mT  # (count, short, short)
-        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
-        factor.diagonal(dim1=1, dim2=2).add_(a)
+    # Iterating on an oblong matrix's Gram matrix alone saves a third of the work, but is unstable in bf16.
+    is_oblong = max(matrices.shape[1:]) >= 2 * min(matrices.shape[1:]) and matrices.itemsize > 2
+    for count in [ITERATIONS] if is_oblong else [1] * ITERATIONS:
+        factor = _factor(matrices.mT @ matrices if tall else matrices @ matrices.mT, count)
         matrices = matrices @ factor if tall else factor @ matrices
     return matrices
 
