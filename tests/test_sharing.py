@@ -65,6 +65,7 @@ def test_a_run_uploads_as_it_is_without_its_data_or_paths(hub, run):
     assert sorted(files) == [
         ".gitignore",
         "README.md",
+        "assets/shortlist.safetensors",
         "codecs/source/subwords.model",
         "config.yaml",
         "model.safetensors",

@@ -108,6 +108,7 @@ def test_a_full_list_gives_the_plain_result(run):
     assert texts(full) == texts(plain) != [""] * len(TEXTS)
 
 
+@pytest.mark.parametrize("run", ["ar", pytest.param("ctc", marks=pytest.mark.exhaustive)], indirect=True)
 def test_int8_keeps_to_the_list_whatever_the_batch(run):
     pytest.importorskip("onnxruntime")
     batched, alone = (unigen.load(run, batch_size=size).generate(TEXTS) for size in (4, 1))
