@@ -72,7 +72,7 @@ class D3pmHead(TokenHead, Diffusing):
         others, scale = clean.scatter(1, shown, 0.0), (chance > 0) / (time * chance).where(chance > 0, 1)
         noised = before * (kept + scale * others.sum(dim=1, keepdim=True))
         moves = (1 - stays) * chance  # every factor is (n, 1) until here, to spare passes over the vocabulary
-        earlier = (others * ((1 - before) * scale * moves)).addcmul_(noised * moves, self.chances)
+        earlier: Tensor = (others * ((1 - before) * scale * moves)).addcmul_(noised * moves, self.chances)
         return earlier.scatter_(1, shown, ((1 - before) * kept + noised * chance) * (moves + stays))
 
     def _terms(self, memory: Memory, target: Stream, noise: Noise) -> tuple[Tensor, Tensor]:
