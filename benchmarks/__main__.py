@@ -1,4 +1,4 @@
-"""Speed and quality beside the peers; `docs/results.md` describes the parts. On a quiet Linux machine:
+"""Speed and quality beside the peers; `docs/speed.md` describes the parts. On a quiet Linux machine:
 
 python -m benchmarks [only=[PART,...]] [out=DIR] [timing=false] [OPTION=VALUE ...]
 """

@@ -34,6 +34,7 @@ def serve():
         encoder_attention_heads=spec["attention_heads"],
         decoder_attention_heads=spec["attention_heads"],
         share_all_embeddings=True,
+        label_smoothing=0.1,
     )
     ARCH_CONFIG_REGISTRY[ARCHITECTURE](args)
     task = TranslationLevenshteinTask(Namespace(noise="random_mask"), dictionary, dictionary)
