@@ -75,7 +75,7 @@ def _pretrained(name):
         task |= {"max_seconds": 30} if "whisper" in name else {}
         head = {"name": "transformers", "settings": {}, "rules": {"ends": [1], "first_time": 9}}
         model = {"name": "t5", "heads": {"causal": head}, "backbone": {"name": "transformers_text"}}
-        model["width"] = 512
+        model |= {"width": 512, "backbone": model["backbone"] | {"settings": {"num_layers": 6}}}
         return _on_paper(
             f"hub/{name}", {"task": task, "model": model, "decoder": {"name": "verify"}, "data": {}}
         )

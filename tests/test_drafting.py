@@ -215,6 +215,8 @@ def test_a_student_needs_only_inputs_and_starts_from_the_teacher(tmp_path, hears
         f"out={tmp_path / 'student'}",
     ]
     monkeypatch.setattr("unigen.loading.find_spec", lambda name: None)
+    assert run(["distill", *options, "model.backbone.width=64"]) == 2
+    assert not (tmp_path / "student").exists()
     assert (
         run(
             [

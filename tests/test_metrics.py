@@ -100,3 +100,11 @@ def test_wmt22_official_scores(
 
     scores = metric(lines(f"hyp.{system}"), [lines(f"ref.{name}") for name in references])
     assert scores[key] == pytest.approx(official, abs=1e-4)
+
+
+def test_unheard_punctuation_neither_joins_words_nor_counts_as_one():
+    outputs, references = (
+        ["Yes...no,maybe", "A well-known man - ran."],
+        ["yes no maybe", "a well-known man ran"],
+    )
+    assert WordErrorRate(spoken=True)(outputs, [references])["wer"] == 0

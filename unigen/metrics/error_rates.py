@@ -26,11 +26,15 @@ def _punctuated_like(references: Sequence[str], outputs: Sequence[str]) -> Seque
     def replacement(match: re.Match[str]) -> str:
         if (sign := match[0]) in signs:
             return sign
-        if unicodedata.category(sign) == "Pd":  # a dash parts two words
+        if unicodedata.category(sign) == "Pd" or sign in ",;:!?…":  # these part two words
             return " "
         return "" if _is_punctuation(sign) else sign.replace("’", "'")
 
-    return [_LONE_SIGN.sub(replacement, line) for line in outputs]
+    has_lone_dash = any("-" in line.split() for line in references)
+    lines = (line.replace("...", "…") for line in outputs)
+    return [
+        _LONE_SIGN.sub(replacement, line if has_lone_dash else line.replace(" - ", " ")) for line in lines
+    ]
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

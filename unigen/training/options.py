@@ -171,6 +171,8 @@ def _for_student(start: Options, user: Options) -> tuple[Options, Options]:
     most = settings.get("num_layers") or settings.get("encoder_layers") or 0
     if str(layers := asked.get("layers")).isdecimal() and int(layers) > most:  # before any labelling
         raise UserError(f"model.backbone.layers={layers}, but the encoder has {most}")
+    if str(width := asked.get("width")).isdecimal() and int(width) > model["width"]:
+        raise UserError(f"model.backbone.width={width} can only narrow the encoder's {model['width']}")
     own = {"vocabulary": "pruned" if model["backbone"] else "learnt"}
     lent = {"heads": model["heads"]}
     if model["backbone"]:

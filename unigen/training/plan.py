@@ -153,6 +153,9 @@ def _checked(options: Options, own: Options) -> Plan:
         del stored["model"]["augmentation"]
     if model.backbone and (unused := sorted(own.get("model", {}).keys() & OWN_ENCODER)):
         raise UserError(f"model.{unused[0]} cannot apply: the encoder is {model.backbone['name']}'s")
+    narrowed = model.backbone.get("width") if config.task.get("vocabulary") == "pruned" else None
+    if narrowed and str(narrowed) != str(model.width):
+        raise UserError(f"model.backbone.width={narrowed} cannot apply: this model has width {model.width}")
     splits = task.splits(config.data)
     if splits.corpus and plugins.create("task", {"name": splits.corpus.task}).kinds() != task.kinds():
         raise UserError(f"the corpus {config.data['name']!r} is for the task {splits.corpus.task!r}")
