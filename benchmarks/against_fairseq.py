@@ -12,8 +12,6 @@ READTHEDOCS=1 ENV/bin/pip install --no-build-isolation torch==1.12.1 torchaudio=
 `fairseq_peer.py` says how its work is made equal to ours.
 """
 
-import json
-import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -24,6 +22,7 @@ from statistics import fmean
 from typing import Any
 
 import unigen
+from benchmarks.children import Ask, fairseq_worker
 from unigen.checkpoint import CODECS, Checkpoint
 from unigen.cli.arguments import parse
 from unigen.codecs.text import FILE
@@ -57,15 +56,11 @@ class Config:
 
 
 class Peer:
-    def __init__(self, process: subprocess.Popen[str]) -> None:
-        self.process = process
+    def __init__(self, worker: Ask) -> None:
+        self.worker = worker
 
     def ask(self, jobs: Sequence[Job], precision: str, threads: int, equal_passes: bool = True) -> list[Job]:
-        request = {"jobs": jobs, "precision": precision, "threads": threads, "equal_passes": equal_passes}
-        print(json.dumps(request), file=self.process.stdin, flush=True)
-        if not (reply := self.process.stdout.readline()):
-            raise UserError("the fairseq worker stopped; its message is above")
-        return json.loads(reply)
+        return self.worker(jobs=jobs, precision=precision, threads=threads, equal_passes=equal_passes)
 
     def clock(self, *settings: Any) -> Clock:
         """A whole turn goes down the pipe at once, so the worker's caches and threads stay warm."""
@@ -77,10 +72,8 @@ def started(python: str, checkpoint: Checkpoint) -> Iterator[Peer]:
     spec = {size: checkpoint.options["model"][size] for size in SIZES}
     spec["architecture"] = ARCHITECTURES[checkpoint.options["decoder"]["name"]]
     spec["subwords"] = str(checkpoint.folder / CODECS / "source" / FILE)
-    command = [python, "-I", str(Path(__file__).with_name("fairseq_peer.py"))]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-        print(json.dumps(spec), file=process.stdin, flush=True)
-        yield Peer(process)
+    with fairseq_worker(python, spec | {"work": "translation"}) as worker:
+        yield Peer(worker)
 
 
 def job_for(generator: Generator, text: str) -> Job:

@@ -1,11 +1,13 @@
-"""A worker that runs fairseq 0.12.2's CMLM or Levenshtein Transformer, and times itself. Python 3.10.
+"""A worker that translates with fairseq 0.12.2's CMLM or Levenshtein Transformer, or trains its CMLM.
 
-Our weights do not fit fairseq's models, whose length and edit classifiers differ. So its model has our
-sizes and vocabulary but random weights, and its own generator is made to do our work on each sentence: it
-computes every length, deletion and insertion, and then goes on from the ones that our model chose. Its
-canvas has a start and an end token, as always. Its layers are post-norm, for which it has a fused encoder.
+It runs alone in fairseq's Python 3.10, so it imports nothing of ours. The first line of standard input names
+the work and describes the model. Each later line is a request, and gets one line back.
 
-The first line of standard input describes the model. Each later line is a request, and gets one line back.
+In translation it times itself. Our weights do not fit fairseq's models, whose length and edit classifiers
+differ. So its model has our sizes and vocabulary but random weights, and its own generator is made to do our
+work on each sentence: it computes every length, deletion and insertion, and then goes on from the ones that
+our model chose. Its canvas has a start and an end token, as always. Its layers are post-norm, for which it
+has a fused encoder.
 """
 
 import copy
@@ -17,20 +19,23 @@ from argparse import Namespace
 from functools import partial
 
 import torch
+from fairseq.criterions.nat_loss import LabelSmoothedDualImitationCriterion
 from fairseq.data import Dictionary
 from fairseq.iterative_refinement_generator import IterativeRefinementGenerator
 from fairseq.models import ARCH_CONFIG_REGISTRY, ARCH_MODEL_REGISTRY
 from fairseq.modules import MultiheadAttention
+from fairseq.optim.adam import Adam
+from fairseq.tasks.translation_lev import TranslationLevenshteinTask
+from fairseq.utils import clip_grad_norm_
 from sentencepiece import SentencePieceProcessor
 
 ENDS = 2  # the start and end tokens
 NO_LIMIT = 10_000  # as a ratio of output to source length
 
 
-def build(spec, vocabulary):
-    dictionary = (
-        Dictionary()
-    )  # its four special ids are special in our vocabularies too, so ids pass as they are
+def build(spec, vocabulary, **options):
+    # Its four special ids are special in our vocabularies too, so ids pass as they are.
+    dictionary = Dictionary()
     for number in range(dictionary.nspecial, vocabulary):
         dictionary.add_symbol(str(number))
     args = Namespace(
@@ -41,17 +46,11 @@ def build(spec, vocabulary):
         encoder_attention_heads=spec["attention_heads"],
         decoder_attention_heads=spec["attention_heads"],
         share_all_embeddings=True,
-        early_exit=",".join([str(spec["decoder_layers"])] * 3),
+        **options,
     )
     ARCH_CONFIG_REGISTRY[spec["architecture"]](args)
-    task = Namespace(source_dictionary=dictionary, target_dictionary=dictionary)
-    torch.manual_seed(0)
-    model = ARCH_MODEL_REGISTRY[spec["architecture"]].build_model(args, task).eval()
-    model.make_generation_fast_(need_attn=False)  # as fairseq-generate does
-    output = model.decoder.output_projection
-    output.weight = torch.nn.Parameter(output.weight.detach().clone())
-    output.weight.data[: dictionary.nspecial] = 0  # a mask or padding as an output would change the work
-    return model, dictionary
+    task = TranslationLevenshteinTask(Namespace(noise="random_mask"), dictionary, dictionary)
+    return ARCH_MODEL_REGISTRY[spec["architecture"]].build_model(args, task), task
 
 
 def at_precision(model, precision):
@@ -133,21 +132,53 @@ def edits(rounds, equal_passes):
         length += inserted - deleted
 
 
+def translation(spec):
+    """A request has sentences and settings. The reply has each one's seconds, passes and tokens."""
+    pieces, translators = SentencePieceProcessor(model_file=spec["subwords"]), {}
+    torch.manual_seed(0)
+    model, task = build(spec, len(pieces), early_exit=",".join([str(spec["decoder_layers"])] * 3))
+    model.eval().make_generation_fast_(need_attn=False)  # as fairseq-generate does
+    dictionary, output = task.target_dictionary, model.decoder.output_projection
+    output.weight = torch.nn.Parameter(output.weight.detach().clone())
+    output.weight.data[: dictionary.nspecial] = 0  # a mask or padding as an output would change the work
+
+    def translate(jobs, precision, threads, equal_passes):
+        if precision not in translators:
+            translators[precision] = Translator(at_precision(model, precision), dictionary, pieces)
+        torch.set_num_threads(threads)
+        return [translators[precision](job, equal_passes) for job in jobs]
+
+    return translate
+
+
+def training(spec):
+    """An empty request takes a step with fairseq's own noise, criterion and Adam. The reply is the loss."""
+    torch.set_num_threads(spec["threads"])
+    model, task = build(spec, spec["words"], label_smoothing=0.1)
+    model.train()
+    criterion, adam = LabelSmoothedDualImitationCriterion(task, 0.1), Adam(model.parameters(), 1e-4)
+    source, target = torch.tensor(spec["ids"]).unbind(1)
+    inputs = {"src_tokens": source, "src_lengths": torch.full((len(source),), source.shape[1])}
+
+    def step():
+        sample = {"net_input": inputs, "target": target, "prev_target": task.inject_noise(target)}
+        loss = criterion(model, {**sample, "nsentences": len(target), "ntokens": target.numel()})[0]
+        loss.backward()
+        clip_grad_norm_(model.parameters(), 1.0)
+        adam.step()
+        adam.zero_grad()
+        return loss.item()
+
+    return step
+
+
 def serve():
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # fairseq logs to standard output
     spec = json.loads(input())
-    pieces = SentencePieceProcessor(model_file=spec["subwords"])
-    model, dictionary = build(spec, len(pieces))
-    translators = {}
+    answer = {"translation": translation, "training": training}[spec["work"]](spec)
     for line in sys.stdin:
-        request = json.loads(line)
-        precision = request["precision"]
-        if precision not in translators:
-            translators[precision] = Translator(at_precision(model, precision), dictionary, pieces)
-        torch.set_num_threads(request["threads"])
-        results = [translators[precision](job, request["equal_passes"]) for job in request["jobs"]]
-        print(json.dumps(results), file=replies, flush=True)
+        print(json.dumps(answer(**json.loads(line))), file=replies, flush=True)
 
 
 if __name__ == "__main__":

@@ -3,8 +3,6 @@
 Each side has its usual optimiser and precision: Adam in fp32 for the peers.
 """
 
-import json
-import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from pathlib import Path
@@ -15,6 +13,7 @@ import soundfile
 import torch
 
 from benchmarks import wide
+from benchmarks.children import fairseq_worker
 from benchmarks.measuring import in_turns, show, spread
 from unigen import plugins
 from unigen.checkpoint import Checkpoint
@@ -110,15 +109,8 @@ def against_fairseq(python: str, size: wide.Wide, shape: Options, out: Path) -> 
     spec |= dict(zip(("encoder_layers", "decoder_layers"), shape["layers"], strict=True))
     ours = spec | {"name": "cmlm", "heads": {"masked": {}, "length": {}}}
     rows = [{"source": source, "target": target} for source, target in ids]
-    command = [python, "-I", str(Path(__file__).with_name("fairseq_training.py"))]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as worker:
-        job = {"words": codecs["source"].size, "ids": ids.tolist(), "threads": usable_cores()}
-        print(json.dumps(spec | job), file=worker.stdin, flush=True)
-
-        def step() -> float:
-            print(file=worker.stdin, flush=True)
-            return float(worker.stdout.readline())
-
+    spec |= {"work": "training", "architecture": "cmlm_transformer", "threads": usable_cores()}
+    with fairseq_worker(python, spec | {"words": codecs["source"].size, "ids": ids.tolist()}) as step:
         return _race(step, _our_step(ours, codecs, rows), len(rows))
 
 
