@@ -37,6 +37,7 @@ def resolved(command):
         ("train task=mt model=ctc decoder.iterations=10", "decoder.iterations"),
         ("train task=mt model=ctc decoder=beam", "these decoders fit it: ctc"),
         ("train task=mt model.augmentation.time_stretch=0", "audio"),
+        ("train task=mt model.backbone.layers=2", "needs a pretrained encoder"),
         ("train task=mt data.root=here", "needs a corpus"),
         ("train task=mt data=an4", "is for the task 'asr'"),
         ("train data=an4 data.rot=x", "did you mean 'data.root'"),
@@ -170,3 +171,25 @@ def test_init_drops_what_no_longer_holds():
     tuned = after({"denoise": 0.3}, "data.train=u.tsv")["model"]["heads"]
     for own in (offset, tuned):
         assert (own["length"].keys() & {"ratio", "intercept"}, own["fertility"]["ratio"]) == (set(), 7)
+
+
+def test_a_student_takes_its_width_once():
+    model = {"name": "t5", "heads": {"causal": {}}, "width": 512, "backbone": {"name": "transformers_text"}}
+    teacher = {"task": {"name": "seq2seq", "vocabulary": "transformers"}, "model": model, "decoder": {}}
+
+    def after(start, *arguments):
+        return resolve(parse(["init=run", "data.train=t.txt", *arguments]), start)
+
+    student = after(teacher)
+    assert (student["model"]["width"], student["model"]["backbone"]["width"]) == (256, 256)
+    assert after(teacher, "model.backbone.width=512")["model"]["width"] == 512
+    assert after(student, "model.backbone.width=256")["model"]["width"] == 256
+    for start, option, message in (
+        (teacher, "model.backbone.width=1024", "can only narrow"),
+        (teacher, "model.backbone.width=wide", "model.backbone.width=wide"),
+        (teacher, "model.backbone=wide", "group of options"),
+        (teacher, "model.width=128", "has model.backbone.width=256"),
+        (student, "model.backbone.width=128", "has width 256"),
+    ):
+        with pytest.raises(UserError, match=message):
+            after(start, option)

@@ -1,25 +1,19 @@
 """Resolving a run's options from their layers: model preset, task, data, `init`, recipe, file, command."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from unigen import plugins
 from unigen.config import Options, as_list, build, merge, read_yaml, without
 from unigen.console import note
-from unigen.data.splits import DataConfig, inherited_reading, redirected
+from unigen.data.splits import DataConfig
 from unigen.errors import UserError, unknown_name
 from unigen.hub import anchor
 from unigen.stored.options import read_config
+from unigen.stored.outside import DATA_FILES
 from unigen.training.config import BUDGET, RECIPE, RunConfig
-
-SPLITS = ("train", "valid", "test")
-DATA_FILES = (*SPLITS, "reference_files")
-FITTED = ("ratio", "extra", "spare")
-"""Sizes that a head fits to the data, where their default is None."""
-STUDENT_WIDTH = 256  # at a teacher's 512, the output layer and Muon take over half of a step
+from unigen.training.inheritance import inherit
 
 
 def preset(group: str, name: str) -> Options:
@@ -91,41 +85,7 @@ def with_recipe(options: Options) -> Options:
 
 def resolve(user: Options, start: Options) -> Options:
     """Put every default under the user's options. `start` has those of the run that it begins from."""
-    inherited: Options = {}
-    if start:
-        if start["task"].get("vocabulary") == "transformers":
-            start, user = _for_student(start, user)
-        inherited = {key: start[key] for key in ("task", "model", "decoder")}
-        if not user.get("init") and not _name(user, "model"):  # a student need not be its teacher's kind
-            inherited = {"task": inherited["task"], "model": without(inherited["model"], "name", "heads")}
-        if (
-            start["task"].get("vocabulary") == "borrowed"
-            and start["model"].get("backbone", {}).get("name") == "bert"
-        ):
-            user = merge(
-                user, {"task": {"vocabulary": "borrowed"}}
-            )  # whatever the task, the encoder's pieces hold
-        if is_bare := not start["model"]["heads"]:  # a bare encoder knows no task or method
-            inherited = {"task": {}, "model": without(start["model"], "name", "heads")}
-        size, asked = inherited["task"].get("vocabulary_size"), user.get("task", {})
-        changed = size is not None and str(asked.get("vocabulary_size", size)) != str(size)
-        if changed and not relearns_vocabulary(inherited["task"], asked):
-            raise UserError("task.vocabulary_size cannot apply: the vocabulary comes with init= or teacher=")
-        data, fine_tuning = user.get("data", {}), False
-        if not is_bare and not ({"name", "train"} & data.keys()):
-            inherited["data"] = redirected(start["data"], data)
-        elif start["data"].get("denoise") is not None:
-            fine_tuning = data.get("denoise") is None  # sizes fitted to noised text do not suit real pairs
-        elif not is_bare and "train" in data and not ({"columns", "directions", "denoise"} & data.keys()):
-            user = user | {"data": inherited_reading(start["data"], data["train"]) | data}
-        if heads := inherited["model"].get("heads"):
-            heads = {
-                name: _unfitted(name, head) if fine_tuning or _changes_kind(user, name, head) else head
-                for name, head in heads.items()
-            }
-            inherited["model"] = inherited["model"] | {"heads": heads}
-        if "directions" in user.get("data", {}):  # they say anew which languages the model writes
-            inherited["task"] = without(inherited["task"], "languages", "language")
+    inherited, user = inherit(start, user) if start else ({}, user)
     chosen = stack([inherited, user])
     corpus = _name(chosen, "data")
     if corpus and corpus not in plugins.names("corpus") and Path(corpus).is_file():
@@ -157,52 +117,10 @@ def resolve(user: Options, start: Options) -> Options:
     return options
 
 
-def _narrowed(width: int) -> Options:
-    heads = math.gcd(width, 4)
-    return {"width": width, "attention_heads": heads, "feed_forward": 2 * width, "backbone": {"width": width}}
-
-
-def _for_student(start: Options, user: Options) -> tuple[Options, Options]:
-    """A generative model from transformers lends its encoder, if it has one, and the pieces in use."""
-    model, hears = start["model"], start["task"]["name"] == "asr"
-    if not {"name", "train"} & user.get("data", {}).keys():
-        raise UserError("a model from transformers brings no data; give your inputs as data.train=FILE")
-    settings, asked = model["backbone"].get("settings", {}), user.get("model", {}).get("backbone", {})
-    most = settings.get("num_layers") or settings.get("encoder_layers") or 0
-    if str(layers := asked.get("layers")).isdecimal() and int(layers) > most:  # before any labelling
-        raise UserError(f"model.backbone.layers={layers}, but the encoder has {most}")
-    if str(width := asked.get("width")).isdecimal() and int(width) > model["width"]:
-        raise UserError(f"model.backbone.width={width} can only narrow the encoder's {model['width']}")
-    own = {"vocabulary": "pruned" if model["backbone"] else "learnt"}
-    lent = {"heads": model["heads"]}
-    if model["backbone"]:
-        lent = merge(model, {"backbone": {"pads": False}} if hears else {})
-        if str(width := asked.get("width", min(STUDENT_WIDTH, model["width"]))).isdecimal():
-            lent = merge(lent, _narrowed(int(width)) if int(width) != model["width"] else {})
-    chosen = {"model": {"name": "ctc" if hears else "glat_ctc"}, "task": own}
-    return start | {"task": start["task"] | own, "model": lent, "data": {}}, merge(chosen, user)
-
-
 def _auxiliary(task: str) -> Options:
     """The heads that a task's preset puts before those of any model."""
     file = plugins.presets("task").get(task)
     return {"model": {"heads": read_yaml(file).get("auxiliary", {}) if file else {}}}
-
-
-def relearns_vocabulary(start: Options, task: Options) -> bool:
-    """Whether a run gives up the borrowed vocabulary of the one that it begins from."""
-    return start.get("vocabulary") in ("borrowed", "transformers") and task.get("vocabulary") == "learnt"
-
-
-def _unfitted(name: str, head: Options) -> Options:
-    defaults = {own.name: own.default for own in fields(plugins.find("head", head.get("name", name)).Config)}
-    return without(head, "intercept", *(key for key in FITTED if defaults.get(key) is None))
-
-
-def _changes_kind(user: Options, name: str, head: Options) -> bool:
-    heads = user.get("model", {}).get("heads")
-    asked = heads.get(name) if isinstance(heads, dict) else None
-    return isinstance(asked, dict) and "kind" in asked and asked["kind"] != head.get("kind")
 
 
 def stack(layers: Sequence[Options]) -> Options:

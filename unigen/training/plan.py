@@ -127,10 +127,12 @@ def _checked(options: Options, own: Options) -> Plan:
             f"the model {model.name!r} does not fit the task {config.task['name']!r}: {reason}; "
             f"these models fit: {', '.join(fitting_models(task)) or 'none'}"
         )
-    if usual_encoder(model.name) and not model.backbone:
+    if usual_encoder(model.name) and "name" not in model.backbone:
         raise UserError(
             f"the model {model.name!r} is built on a pretrained encoder; give one as init=hf:NAME"
         )
+    if model.backbone and "name" not in model.backbone:
+        raise UserError(f"model.backbone.{min(model.backbone)} needs a pretrained encoder, as init=hf:NAME")
     if config.train.join and any(codec.is_derived for codec in codecs_for(model.heads, codecs).values()):
         raise UserError(f"train.join does not go with the model {model.name!r}")
     if stranger := next((name for name in config.train.only if name not in model.heads), None):
@@ -153,9 +155,6 @@ def _checked(options: Options, own: Options) -> Plan:
         del stored["model"]["augmentation"]
     if model.backbone and (unused := sorted(own.get("model", {}).keys() & OWN_ENCODER)):
         raise UserError(f"model.{unused[0]} cannot apply: the encoder is {model.backbone['name']}'s")
-    narrowed = model.backbone.get("width") if config.task.get("vocabulary") == "pruned" else None
-    if narrowed and str(narrowed) != str(model.width):
-        raise UserError(f"model.backbone.width={narrowed} cannot apply: this model has width {model.width}")
     splits = task.splits(config.data)
     if splits.corpus and plugins.create("task", {"name": splits.corpus.task}).kinds() != task.kinds():
         raise UserError(f"the corpus {config.data['name']!r} is for the task {splits.corpus.task!r}")

@@ -28,8 +28,8 @@ from unigen.training import complexity
 from unigen.training.config import RECIPE
 from unigen.training.folder import EARLIER, PLAN, WORK, claimed, unused_folder
 from unigen.training.following import Assignment, fitted_flags, own_device, take_cores
+from unigen.training.inheritance import relearns_vocabulary
 from unigen.training.lexicon import save_lexicon
-from unigen.training.options import relearns_vocabulary
 from unigen.training.plan import Plan, plan_run
 from unigen.training.preparation import (
     check_inputs,
