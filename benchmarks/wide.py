@@ -79,8 +79,8 @@ def _make_language(wide: Wide, folder: Path) -> None:
 def _make_model(wide: Wide, layers: str, *, one_pass: bool, language: Path, folder: Path) -> None:
     import torch
 
+    from unigen.decoder_choice import create_decoder
     from unigen.engines.rehearsal import input_ranges, stage_inputs
-    from unigen.loading import create_decoder
     from unigen.model import Model
     from unigen.nn.weights import weights_of
 

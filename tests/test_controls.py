@@ -12,10 +12,10 @@ from unigen import plugins
 from unigen.codecs.constraints import ConstraintCodec, Controls
 from unigen.config import build
 from unigen.controls import example_of
+from unigen.decoder_choice import create_decoder
 from unigen.engines.eager import EagerEngine
 from unigen.errors import UserError
 from unigen.generator import Generator
-from unigen.loading import create_decoder
 from unigen.model import Model
 
 EDITORS = ("levenshtein", "insertion", "insnet")

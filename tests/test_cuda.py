@@ -11,8 +11,8 @@ import unigen
 from unigen import plugins
 from unigen.config import nest
 from unigen.conformance.subject import Trained
+from unigen.decoder_choice import fitting_decoders
 from unigen.engines.graphs import SIGHTINGS
-from unigen.loading import fitting_decoders
 from unigen.training.gradient import accumulate
 from unigen.training.options import usual_encoder
 from unigen.training.plan import fitting_models

@@ -11,11 +11,11 @@ from tiny import CODECS, SOURCES, Letters
 
 from unigen.config import build
 from unigen.data.batching import collate
+from unigen.decoder_choice import create_decoder
 from unigen.decoders import insertion
 from unigen.decoders.edit_canvas import EditCanvas
 from unigen.engines.eager import EagerEngine
 from unigen.lattices.edit import align, gap_sizes
-from unigen.loading import create_decoder
 from unigen.model import Lesson, Model
 from unigen.models.editing import random_subsequence
 from unigen.models.insertion import span_weights

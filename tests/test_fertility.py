@@ -10,8 +10,8 @@ from tiny import CODECS, LETTERS, SOURCES, Letters, encode
 from unigen.codecs.audio import AudioCodec
 from unigen.config import build
 from unigen.data.batching import collate
+from unigen.decoder_choice import create_decoder
 from unigen.engines.eager import EagerEngine
-from unigen.loading import create_decoder
 from unigen.model import Lesson, Model, misfit
 from unigen.nn.length_regulator import regulate
 from unigen.nn.noise import Noise

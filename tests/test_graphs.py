@@ -11,6 +11,7 @@ from tiny import CODECS, SOURCES, random_model
 
 import unigen
 from unigen.data.batching import collate
+from unigen.decoder_choice import create_decoder
 from unigen.decoders.ctc import decode
 from unigen.engines import graphs
 from unigen.engines.buckets import PADDINGS, bucket
@@ -19,7 +20,6 @@ from unigen.engines.eager import EagerEngine
 from unigen.engines.graphs import SIGHTINGS, GraphEngine
 from unigen.errors import UserError
 from unigen.lattices import chain, ctc, dag, edit, matching, monotonic
-from unigen.loading import create_decoder
 from unigen.nn.backbone import Borrowed
 
 RELEASED = Path(__file__).with_name("released")

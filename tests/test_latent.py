@@ -8,9 +8,9 @@ from unigen.codecs.text import TextCodec
 from unigen.config import build
 from unigen.data.batching import collate
 from unigen.data.parses import read_parses
+from unigen.decoder_choice import create_decoder
 from unigen.engines.eager import EagerEngine
 from unigen.errors import UserError
-from unigen.loading import create_decoder
 from unigen.model import Lesson, Model
 from unigen.models.chunkers import MarkerChunker, ParseChunker
 from unigen.models.latent import Gaussian

@@ -10,8 +10,8 @@ from tiny import CODECS, LETTERS, SOURCES, Letters, encode, random_model, search
 
 import unigen
 from unigen.data.batching import collate
+from unigen.decoder_choice import create_decoder
 from unigen.engines.eager import EagerEngine
-from unigen.loading import create_decoder
 from unigen.model import Lesson
 from unigen.models.causal import shift
 from unigen.nn.noise import Noise

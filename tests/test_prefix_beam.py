@@ -12,10 +12,10 @@ from tiny import CODECS, LETTERS, SOURCES, Letters, search
 
 from unigen.codecs.text import TextCodec
 from unigen.data.batching import collate
+from unigen.decoder_choice import create_decoder
 from unigen.decoders.prefixes import PrefixSearch
 from unigen.engines.eager import EagerEngine
 from unigen.errors import UserError
-from unigen.loading import create_decoder
 
 
 def enumerated(probabilities, blank):

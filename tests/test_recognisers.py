@@ -12,10 +12,10 @@ from tiny import CODECS, SOURCES, random_model, search
 from unigen.codecs.audio import AudioCodec
 from unigen.config import build
 from unigen.data.batching import collate
+from unigen.decoder_choice import create_decoder
 from unigen.decoders import imputer, mask_ctc_dlp
 from unigen.decoders.refinement import Canvas
 from unigen.engines.eager import EagerEngine
-from unigen.loading import create_decoder
 from unigen.model import Lesson, Model
 from unigen.models.cif import integrate
 from unigen.models.mask_length import merge_and_insert

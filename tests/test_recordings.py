@@ -14,13 +14,13 @@ from unigen import plugins
 from unigen.codecs.audio import AudioCodec
 from unigen.codecs.recordings import Clip, windows
 from unigen.codecs.text import TextCodec
+from unigen.decoder_choice import create_decoder
 from unigen.decoders.favoured import FavouredWords
 from unigen.decoders.prefixes import PrefixSearch
 from unigen.decoders.timed import token_spans
 from unigen.engine import Engine
 from unigen.errors import UserError
 from unigen.generator import Generator
-from unigen.loading import create_decoder
 from unigen.subtitles import subtitles
 from unigen.words import Seam, Word, spell, words_of
 

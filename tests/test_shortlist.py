@@ -11,11 +11,11 @@ from tiny import CODECS, SOURCES, random_model, search
 import unigen
 from unigen.data.batching import collate
 from unigen.data.store import Store
+from unigen.decoder_choice import create_decoder
 from unigen.decoders.ctc import GreedyCtc
 from unigen.decoders.shortlist import FILE, MOST_TRANSLATIONS, Lexicon, filler
 from unigen.engines.eager import EagerEngine
 from unigen.errors import UserError
-from unigen.loading import create_decoder
 from unigen.nn.vocabulary import FORBIDDEN, Embedding, OutputLayer, best_listed
 from unigen.training import lexicon
 from unigen.training.lexicon import count_lexicon

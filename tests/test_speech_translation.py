@@ -14,9 +14,9 @@ from unigen.codecs.audio import AudioCodec
 from unigen.config import build
 from unigen.data.batching import collate
 from unigen.data.splits import Splits
+from unigen.decoder_choice import create_decoder
 from unigen.engines.eager import EagerEngine
 from unigen.errors import UserError
-from unigen.loading import create_decoder
 from unigen.model import Lesson, Model
 from unigen.nn.noise import Noise
 from unigen.training.plan import plan_run

@@ -6,8 +6,8 @@ import torch
 from unigen.codecs.base import TokenCodec
 from unigen.config import build
 from unigen.data.batching import collate
+from unigen.decoder_choice import create_decoder
 from unigen.engines.eager import EagerEngine
-from unigen.loading import create_decoder
 from unigen.model import Model
 
 

@@ -10,10 +10,11 @@ from unigen import plugins
 from unigen.checkpoint import Checkpoint
 from unigen.config import Options, as_list, build, field_names, nest, without
 from unigen.console import note
+from unigen.decoder_choice import choose_decoder, fitting_decoders
 from unigen.errors import UserError, unknown_name
 from unigen.generator import Generator
 from unigen.hub import locate
-from unigen.loading import LoadConfig, choose_decoder, fitting_decoders, load_generator
+from unigen.loading import LoadConfig, load_generator
 
 VARIED = ("engine", "precision", "batch_size")
 """Beside the decoder and its options. `threads` is not among them: PyTorch has one count for a process."""

@@ -13,13 +13,13 @@ from unigen.config import build
 from unigen.console import note
 from unigen.data.records import PAIR
 from unigen.data.splits import Splits
+from unigen.decoder_choice import create_decoder
 from unigen.drafts import drafting
 from unigen.engines.eager import EagerEngine
 from unigen.engines.rehearsal import input_ranges, stage_inputs
 from unigen.errors import UserError
 from unigen.generator import Generator
 from unigen.hub.espnet import Files, Imported, convert
-from unigen.loading import create_decoder
 from unigen.nn.weights import weights_of
 from unigen.storage import require_unused
 

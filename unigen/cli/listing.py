@@ -8,8 +8,8 @@ from typing import Any
 from unigen import plugins
 from unigen.cli.arguments import Format, parse, report
 from unigen.config import Options, as_options, build, read_yaml
+from unigen.decoder_choice import fitting_decoders
 from unigen.errors import UserError, unknown_name
-from unigen.loading import fitting_decoders
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

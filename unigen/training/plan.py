@@ -10,9 +10,9 @@ from unigen.checkpoint import Checkpoint
 from unigen.config import Options, as_options, build, field_names, nest, without
 from unigen.data.directions import Direction
 from unigen.data.splits import Splits, data_config, require_unmoved
+from unigen.decoder_choice import create_decoder
 from unigen.errors import UserError, unknown_name
 from unigen.hub import locate
-from unigen.loading import create_decoder
 from unigen.model import Model, codecs_for, misfit
 from unigen.task import Task
 from unigen.training.config import BUDGET, RECIPE, RunConfig

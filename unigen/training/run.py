@@ -14,11 +14,11 @@ from unigen.codecs.base import Codec
 from unigen.config import Options, merge, read_yaml, to_yaml
 from unigen.console import note
 from unigen.data.store import Store
+from unigen.decoder_choice import create_decoder
 from unigen.errors import UserError
 from unigen.evaluation import Row, examples_of
 from unigen.generator import Generator
 from unigen.hub import locate
-from unigen.loading import create_decoder
 from unigen.model import Model, codecs_for
 from unigen.nn.backbone import Backbone
 from unigen.nn.weights import borrow_weights

@@ -7,9 +7,9 @@ from unigen.checkpoint import Checkpoint
 from unigen.config import Options, without
 from unigen.console import note
 from unigen.data.splits import DataConfig, data_config
+from unigen.decoder_choice import choose_decoder
 from unigen.errors import UserError
 from unigen.hub import locate
-from unigen.loading import choose_decoder
 from unigen.model import Model
 from unigen.streams import Example
 from unigen.task import Task
