@@ -17,6 +17,7 @@ from unigen import cluster, loading, plugins, spreading
 from unigen.cli.arguments import parse
 from unigen.cli.main import run
 from unigen.codecs.framed import Gapped
+from unigen.data.sequences import pickled
 from unigen.errors import UserError
 from unigen.training.optimizer import has_fast_bf16
 from unigen.training.run import Paused, train
@@ -153,7 +154,7 @@ def test_a_fault_is_reported_once_for_the_job(home):
 
 def test_annotated_text_travels_unchanged():
     sent = Gapped(["a b", "c"])
-    got = pickle.loads(cluster._pack(sent))
+    got = pickle.loads(pickled(sent))
     assert (type(got), got, vars(got)) == (Gapped, sent, vars(sent))
 
 

@@ -3,7 +3,6 @@
 So options are checked, data is read and files are written once. A process that is alone imports no PyTorch.
 """
 
-import io
 import os
 import pickle
 import signal
@@ -14,6 +13,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, NoReturn
 
+from unigen.data.sequences import pickled
 from unigen.engines.processor import usable_cores
 from unigen.errors import UserError
 
@@ -23,19 +23,6 @@ PATIENCE = timedelta(days=7)  # the others wait while the first prepares a corpu
 
 class Lost(UserError):
     """Another process has ended, and has said why if it could."""
-
-
-class _Packer(pickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        """Tasks annotate text in subclasses of `str`, whose constructors must not run on it again."""
-        if isinstance(value, str):
-            return str.__new__, (type(value), str.__str__(value)), value.__getstate__()
-        return NotImplemented
-
-
-def _pack(value: object) -> bytes:
-    _Packer(buffer := io.BytesIO()).dump(value)
-    return buffer.getvalue()
 
 
 @contextmanager
@@ -75,7 +62,7 @@ class Cluster:
     def scatter[T](self, shares: Sequence[T]) -> T:
         """This process's item of the first one's `shares`. All must call it."""
         if self.size > 1:
-            sent, got = [b"", *map(_pack, shares[1:])] if self.leads else None, [b""]
+            sent, got = [b"", *map(pickled, shares[1:])] if self.leads else None, [b""]
             with _connection() as distributed:
                 distributed.scatter_object_list(got, sent, src=0)
         return shares[0] if self.leads else pickle.loads(got[0])
@@ -84,7 +71,7 @@ class Cluster:
         """Every process's value, by rank. All must call it."""
         if self.size == 1:
             return [value]
-        sent, got = _pack(value), [b""] * self.size
+        sent, got = pickled(value), [b""] * self.size
         with _connection() as distributed:
             distributed.all_gather_object(got, sent)
         return list(map(pickle.loads, got))
@@ -100,7 +87,7 @@ class Cluster:
     def _hand_in(self, result: object) -> list[Any]:
         if self.size == 1:
             return []
-        sent, got = _pack(result), [b""] * self.size
+        sent, got = pickled(result), [b""] * self.size
         with _connection() as distributed:
             distributed.gather_object(sent, got if self.leads else None, dst=0)
         return list(map(pickle.loads, got[1:])) if self.leads else []

@@ -10,7 +10,7 @@ from typing import Any
 from unigen.config import Options, as_list
 from unigen.data.cells import split_line
 from unigen.data.delimited import HEADER_SEARCH_LINES
-from unigen.data.files import read_records, read_table, suffix_of
+from unigen.data.files import JSON_SUFFIXES, read_records, read_table, suffix_of
 from unigen.data.headers import Wanted
 from unigen.data.json_rows import array_values, is_array
 from unigen.data.lines import scan_lines
@@ -20,7 +20,6 @@ from unigen.errors import UserError
 type Rows = Iterable[tuple[Record, Options]]
 
 TERM_SEPARATOR = "|"
-_JSON = (".json", ".jsonl", ".ndjson")
 
 
 def read_controls(
@@ -42,7 +41,7 @@ def read_controls(
 
 
 def _chosen(name: str, source: Columns, optional: Columns, column: str) -> Rows:
-    if suffix_of(name) in _JSON:
+    if suffix_of(name) in JSON_SUFFIXES:
         records = read_table(name, Wanted(source, [column], option="column"))
         return zip(records, _json_controls(name, optional), strict=True)
     records = read_table(name, Wanted(source, [column], optional, option="column"))
@@ -50,7 +49,7 @@ def _chosen(name: str, source: Columns, optional: Columns, column: str) -> Rows:
 
 
 def _names_source(name: str, source: Columns) -> bool:
-    if suffix_of(name) in _JSON:
+    if suffix_of(name) in JSON_SUFFIXES:
         return isinstance(first := next(_json_rows(name), None), dict) and bool(
             Wanted(source).named(list(first))
         )
@@ -63,7 +62,7 @@ def _names_source(name: str, source: Columns) -> bool:
 def _holds_json(name: str) -> bool:
     """Broken JSON is to be refused, not read as lines of text."""
     lines = islice(_lines(name), HEADER_SEARCH_LINES)
-    return suffix_of(name) in _JSON and any(line.lstrip().startswith(("{", "[")) for line in lines)
+    return suffix_of(name) in JSON_SUFFIXES and any(line.lstrip().startswith(("{", "[")) for line in lines)
 
 
 def _sources_alone(name: str, source: Columns) -> Rows | None:
@@ -78,7 +77,7 @@ def _read(name: str, source: Columns, optional: Columns) -> Rows | None:
     match suffix_of(name):
         case ".csv" | ".tsv":
             return _delimited(name, source, optional)
-        case suffix if suffix in _JSON:
+        case suffix if suffix in JSON_SUFFIXES:
             return _json(name, source, optional)
         case ".parquet":
             return _parquet(name, source, optional)

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unigen.codecs.framed import FramingCodec
+from unigen.codecs.pretrained import TOKENIZER
 from unigen.errors import RowTooLong, UserError
 
-TOKENIZER, PIECES, FORM, KEPT = "tokenizer.json", "pieces.model", "form.json", "kept.json"
+PIECES, FORM, KEPT = "pieces.model", "form.json", "kept.json"
 LANGUAGE_CODE = re.compile(">>.*?<<")  # Marian's
 LOOSE_SPACE = re.compile(" (?=[.?!,]|n't|'m|'s|'ve|'re)")
 PROSE = "On Monday, the 3 sisters took a slow train to Paris; nobody there had expected them. Was it late?"

@@ -11,10 +11,9 @@ import pytest
 
 from unigen import plugins
 from unigen.checkpoint import Checkpoint
-from unigen.codecs.base import value_for
 from unigen.codecs.mel import Speech
 from unigen.config import Options, nest, read_yaml
-from unigen.data.batching import collate
+from unigen.data.batching import collate, encode_example
 from unigen.evaluation import Row, rows_of
 from unigen.outputs import Output
 from unigen.streams import Batch
@@ -94,15 +93,9 @@ class Trained:
         return [row.example["source"] for row in self.rows]
 
     def batch(self, numbers: range) -> Batch:
-        codecs = self.checkpoint.codecs
-        rows = [
-            {
-                name: codec.encode(value_for(codec, self.rows[n].example, name))
-                for name, codec in codecs.items()
-            }
-            for n in numbers
-        ]
-        return replace(collate(rows, numbers, codecs), requests=tuple(self.rows[n].example for n in numbers))
+        codecs, examples = self.checkpoint.codecs, tuple(self.rows[n].example for n in numbers)
+        rows = [encode_example(example, codecs) for example in examples]
+        return replace(collate(rows, numbers, codecs), requests=examples)
 
 
 class Subject:

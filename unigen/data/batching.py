@@ -5,13 +5,17 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from unigen.codecs.base import Codec
-from unigen.streams import Batch
+from unigen.codecs.base import Codec, value_for
+from unigen.streams import Batch, Example
 
 type Encoded = Mapping[str, NDArray[Any]]
 """One row: an array for each stream."""
 
 ROW_STEP = 4  # large batches grow by this many rows: the CPU compiles kernels for every new shape
+
+
+def encode_example(example: Example, codecs: Mapping[str, Codec]) -> Encoded:
+    return {name: codec.encode(value_for(codec, example, name)) for name, codec in codecs.items()}
 
 
 def tokens_in(row: Encoded, codecs: Mapping[str, Codec]) -> int:

@@ -19,7 +19,8 @@ OPTIONAL = {"transcript", "style", "attributes"}
 """Fields that any file may leave out."""
 
 ROW_NUMBERS = ("", "id", "idx", "index", "uid", "key", "doc_id", "row")
-_TABLE_SUFFIXES = {".tsv", ".csv", ".json", ".jsonl", ".ndjson", ".parquet"}
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_TABLE_SUFFIXES = {".tsv", ".csv", ".parquet", *JSON_SUFFIXES}
 _SPREADSHEET_SUFFIXES = {".xlsx", ".xls", ".ods", ".numbers"}
 
 
@@ -89,7 +90,7 @@ def read_table(path: str, wanted: Wanted) -> Sequence[Record]:
     match suffix := suffix_of(path):
         case ".parquet":
             return read_parquet(path, wanted)
-        case ".json" | ".jsonl" | ".ndjson":
+        case _ if suffix in JSON_SUFFIXES:
             return read_json(path, wanted, by_line=suffix != ".json")
         case ".csv":
             return read_delimited(path, wanted, delimiters=",;\t")

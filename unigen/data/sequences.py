@@ -58,6 +58,11 @@ class _Pickler(pickle.Pickler):
         return NotImplemented
 
 
+def pickled(value: object) -> bytes:
+    _Pickler(content := io.BytesIO()).dump(value)
+    return content.getvalue()
+
+
 class Spool[Item](Lazy[Item]):
     """The items of an iterable, kept in a temporary file. That has no name, so nothing else can write it."""
 
@@ -70,11 +75,11 @@ class Spool[Item](Lazy[Item]):
             self._write(block)
 
     def _write(self, block: Sequence[Item]) -> None:
-        _Pickler(content := io.BytesIO()).dump(block)
+        content = pickled(block)
         self._starts.append(self._file.tell())
         self._count += len(block)
         try:
-            self._file.write(content.getbuffer())
+            self._file.write(content)
             self._file.flush()
         except OSError as error:
             raise UserError(

@@ -13,9 +13,9 @@ from unigen.checkpoint import Checkpoint, Findings
 from unigen.codecs.base import Codec
 from unigen.codecs.image import ImageCodec
 from unigen.codecs.pretrained import PretrainedText
-from unigen.config import Options, without
+from unigen.config import Options
 from unigen.errors import UserError
-from unigen.hub.fetching import fetch
+from unigen.hub.fetching import fetch, fetch_network, require_weights, structure
 from unigen.nn.masked_lm import PREDICTOR
 
 TEXT = ("bert", "distilbert", "roberta", "xlm-roberta")
@@ -38,11 +38,10 @@ PREDICTORS = {  # a masked language model's linear layer and norm, after the sta
 
 def _network(name: str, loader: Any = transformers.AutoModel) -> tuple[Any, bool]:
     """The network, and whether it has the weights of its head too."""
-    network, report = fetch(loader, name, dtype="float32", output_loading_info=True)
+    network, missing = fetch_network(loader, name)
     body = "" if network.base_model is network else f"{network.base_model_prefix}."
-    missing = sorted(key for key in report["missing_keys"] if "pooler" not in key)
-    if lacking := [key for key in missing if key.startswith(body)]:
-        raise UserError(f"hf:{name} lacks the weights {lacking[0]}")
+    missing = [key for key in missing if "pooler" not in key]
+    require_weights(name, (key for key in missing if key.startswith(body)))
     return network.requires_grad_(False), not missing
 
 
@@ -126,7 +125,7 @@ def convert_vision(name: str, config: Any, folder: Path) -> None:
     processor = fetch(transformers.AutoImageProcessor, name, backend="pil")
     backbone = {
         "name": "transformers_vision",
-        "settings": without(config.to_diff_dict(), "transformers_version", "id2label", "label2id", "dtype"),
+        "settings": structure(config.to_diff_dict()),
         "mean": list(processor.image_mean),
         "deviation": list(processor.image_std),
     }

@@ -18,7 +18,7 @@ from unigen.drafting.rules import Rules
 from unigen.drafting.writing import USUAL_NEW_TOKENS
 from unigen.errors import UserError
 from unigen.hub import tokenizers
-from unigen.hub.fetching import fetch
+from unigen.hub.fetching import fetch, fetch_network, require_weights, structure
 from unigen.model import Model
 from unigen.nn.hub_attention import linearised
 from unigen.nn.weights import weights_of
@@ -85,12 +85,9 @@ def _rules(config: Any, given: Any) -> Rules:
 
 def _model_options(network: Any, rules: Rules) -> Options:
     config = network.config
-    settings = without(
-        config.to_dict(), "transformers_version", "id2label", "label2id", "dtype", "_name_or_path"
-    )
     head = {
         "name": "transformers" if config.is_encoder_decoder else "transformers_lm",
-        "settings": without(settings, "task_specific_params"),
+        "settings": without(structure(config.to_dict()), "_name_or_path", "task_specific_params"),
         "rules": as_options(rules),
         "tied": network.get_output_embeddings().weight is network.get_decoder().get_input_embeddings().weight,
         "scale": config.hidden_size**-0.5 if getattr(config, "scale_decoder_outputs", False) else 1.0,
@@ -124,9 +121,8 @@ def load_network(name: str, config: Any) -> Any:
     rope = (getattr(config, "rope_parameters", None) or {}).get("rope_type")
     if rope in ("dynamic", "longrope") or getattr(config, "quantization_config", None):
         raise UserError(f"hf:{name} is quantised, or rescales its positions as it runs; unigen does neither")
-    network, report = fetch(LOADERS[config.model_type], name, dtype="float32", output_loading_info=True)
-    if missing := sorted(report["missing_keys"]):
-        raise UserError(f"hf:{name} lacks the weights {missing[0]}")
+    network, missing = fetch_network(LOADERS[config.model_type], name)
+    require_weights(name, missing)
     return network
 
 

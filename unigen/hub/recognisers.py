@@ -11,7 +11,7 @@ from unigen.codecs.audio import AudioCodec
 from unigen.codecs.symbols import SymbolCodec
 from unigen.config import Options, as_options, build, without
 from unigen.errors import UserError
-from unigen.hub.fetching import fetch
+from unigen.hub.fetching import fetch, fetch_network, require_weights, structure
 from unigen.model import Model
 from unigen.nn.pretrained import PretrainedSpeech
 from unigen.nn.weights import weights_of
@@ -32,9 +32,8 @@ def _open(name: str, config: Any) -> tuple[Any, Any, Any]:
     if not isinstance(tokenizer, transformers.Wav2Vec2CTCTokenizer):
         raise UserError(f"hf:{name} writes with {type(tokenizer).__name__}, not Wav2Vec2CTCTokenizer")
     extractor = fetch(transformers.AutoFeatureExtractor, name)
-    network, report = fetch(transformers.AutoModelForCTC, name, dtype="float32", output_loading_info=True)
-    if missing := sorted(key for key in report["missing_keys"] if not key.endswith("masked_spec_embed")):
-        raise UserError(f"hf:{name} lacks the weights {missing[0]}")
+    network, missing = fetch_network(transformers.AutoModelForCTC, name)
+    require_weights(name, (key for key in missing if not key.endswith("masked_spec_embed")))
     return network, tokenizer, extractor
 
 
@@ -53,7 +52,7 @@ def _adopt(codec: SymbolCodec, tokenizer: Any, config: Any) -> None:
 
 
 def _model_options(config: Any, extractor: Any) -> Options:
-    settings = without(config.to_diff_dict(), "transformers_version", "id2label", "label2id", "dtype")
+    settings = structure(config.to_diff_dict())
     backbone = PretrainedSpeech.Config(settings=settings, standardise=extractor.do_normalize)
     return {
         "name": "ctc",

@@ -11,9 +11,9 @@ import numpy as np
 
 from unigen.checkpoint import Checkpoint
 from unigen.codecs.audio import AudioCodec
-from unigen.codecs.base import Codec, value_for
+from unigen.codecs.base import Codec
 from unigen.config import Options
-from unigen.data.batching import Encoded
+from unigen.data.batching import Encoded, encode_example
 from unigen.data.faults import on_fault
 from unigen.data.ledger import Ledger
 from unigen.data.sequences import Spool
@@ -104,7 +104,7 @@ class Inspection:
         sizes, whole = {name: Counter[int]() for name in self.plain}, Ledger()
         for origin, example in rows:
             try:
-                row = {name: codec.encode(value_for(codec, example, name)) for name, codec in codecs.items()}
+                row = encode_example(example, codecs)
             except UserError as error:
                 self.report.add(
                     split, "too long" if isinstance(error, RowTooLong) else "unreadable", f"{origin}: {error}"

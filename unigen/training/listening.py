@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from unigen.codecs.base import Codec
 from unigen.codecs.mel import MEL, MelCodec
-from unigen.data.batching import collate
+from unigen.data.batching import collate, encode_example
 from unigen.errors import RowTooLong
 from unigen.model import Model
 from unigen.models.fastspeech import FastSpeechHead
@@ -25,7 +25,7 @@ def align_recording(
     """An example's log-mel frames, and the frames that training gives each phoneme, if the model aligns."""
     head = next((head for head in model.heads.values() if isinstance(head, FastSpeechHead)), None)
     try:
-        row = {name: codec.encode(example[name]) for name, codec in codecs.items()}
+        row = encode_example(example, codecs)
     except RowTooLong:
         return None
     device = next(model.parameters()).device

@@ -13,7 +13,7 @@ from unigen.codecs.audio import AudioCodec
 from unigen.codecs.base import Codec, distinct, value_for
 from unigen.codecs.pretrained import Shortlist
 from unigen.console import note, progress_bar
-from unigen.data.batching import Encoded
+from unigen.data.batching import Encoded, encode_example
 from unigen.data.files import read_unpaired
 from unigen.data.noise import hide_words
 from unigen.data.records import PAIR, Record
@@ -125,7 +125,7 @@ def encode_rows(rows: Sequence[Row], codecs: Mapping[str, Codec], fate: str) -> 
     with progress_bar() as bar:
         for origin, example in bar.track(rows, description="Encoding"):
             try:
-                row = {name: codec.encode(value_for(codec, example, name)) for name, codec in codecs.items()}
+                row = encode_example(example, codecs)
             except RowTooLong as error:
                 leave_out("are too long", f"{origin}: {error}")
             except UserError as error:
