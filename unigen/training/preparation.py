@@ -5,6 +5,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
+from pathlib import Path
 
 import torch
 
@@ -25,6 +26,7 @@ from unigen.errors import RowTooLong, UserError
 from unigen.evaluation import Row, prepared, rows_of, with_references
 from unigen.model import Model
 from unigen.task import Purpose, Task
+from unigen.training.references import as_rows, as_streams
 
 HELD_OUT_SHARE, HELD_OUT_MOST = 0.05, 1000
 MOST_CANDIDATES = 2**18  # inputs from which those held out are drawn
@@ -162,6 +164,17 @@ def fresh_noise(codecs: Mapping[str, Codec], share: float) -> Redraw:
             return row
 
     return redraw
+
+
+def store_rows(
+    rows: Sequence[Row], codecs: Mapping[str, Codec], model: Model, scratch: Path, denoise: float | None
+) -> Store:
+    if any(head.reads_references for head in model.heads.values()):
+        rows, codecs = as_streams(rows, codecs)
+    else:
+        rows = as_rows(rows, codecs)
+    redraw = fresh_noise(codecs, denoise) if denoise else None
+    return Store(encode_rows(rows, codecs, "are left out"), codecs, scratch, redraw)
 
 
 def fit_heads(model: Model, store: Store) -> Mapping[str, Sequence[int]]:

@@ -10,21 +10,17 @@ import torch
 
 from unigen.checkpoint import ASSETS, CODECS, CONFIG, Checkpoint
 from unigen.cluster import current
-from unigen.codecs.base import Codec
 from unigen.config import Options, merge, read_yaml, to_yaml
 from unigen.console import note
-from unigen.data.store import Store
 from unigen.decoder_choice import create_decoder
 from unigen.errors import UserError
 from unigen.evaluation import Row, examples_of
 from unigen.generator import Generator
 from unigen.hub import locate
 from unigen.model import Model, codecs_for
-from unigen.nn.backbone import Backbone
-from unigen.nn.weights import borrow_weights
 from unigen.spreading import load_shared
 from unigen.storage import sync, write_text
-from unigen.training import complexity
+from unigen.training.borrowing import borrow
 from unigen.training.config import RECIPE
 from unigen.training.folder import EARLIER, PLAN, WORK, claimed, unused_folder
 from unigen.training.following import Assignment, fitted_flags, own_device, take_cores
@@ -33,13 +29,11 @@ from unigen.training.lexicon import save_lexicon
 from unigen.training.plan import Plan, plan_run
 from unigen.training.preparation import (
     check_inputs,
-    encode_rows,
     fit_model,
-    fresh_noise,
     read_rows,
     ready_codecs,
+    store_rows,
 )
-from unigen.training.references import as_rows, as_streams
 from unigen.training.state import STATE, saved_step
 from unigen.training.stopping import on_signals
 from unigen.training.suitability import check_pairs
@@ -97,11 +91,13 @@ class Run:
                 rows, valid = read_rows(
                     self.plan.splits, self.plan.task, "labelling" if self.teachers else "training"
                 )
-                teaching = Teaching(self.config, self.plan.task, self.folder, self._load_teacher)
+                teaching = Teaching(
+                    self.config, self.plan.task, self.folder, self.helpers, self._load_teacher
+                )
                 if self.plan.earlier and not (self.folder / CONFIG).exists():
                     self._train_earlier_runs()
-                if self._lacks_targets(valid):
-                    valid = teaching.with_references(valid, self.helpers["teacher"])
+                if teaching.lacks_targets(valid):
+                    valid = teaching.with_references(valid)
                 self._train_everywhere(*self._prepare(rows, valid, teaching))
                 result = Result(self.folder, valid, self.teachers, self.device, self.prompting)
                 if conclude:
@@ -154,8 +150,8 @@ class Run:
         examples = examples_of(rows)
         check_pairs(plan.model, plan.task, examples)
         codecs = codecs_for(plan.model.heads, plan.task.codecs())
-        taught = cache(partial(self._taught, rows, teaching))  # slow, so as late as it can be
-        texts = taught() if self._lacks_targets(rows) else rows
+        taught = cache(partial(teaching.taught, rows))  # slow, so as late as it can be
+        texts = taught() if teaching.lacks_targets(rows) else rows
         changed = ready_codecs(codecs, texts, Checkpoint(origin) if origin else None)
         check_inputs(valid, plan.task, codecs)
         rows = taught()
@@ -164,11 +160,12 @@ class Run:
                 codec.fit(row.example[name] for row in rows)
         torch.manual_seed(config.seed)
         model = Model(plan.model, codecs)
-        store = self._store(rows, codecs, model)
+        store = store_rows(rows, codecs, model, folder / WORK, plan.splits.config.denoise)
         fresh = [name for name, head in model.heads.items() if head.config.stream in changed]
         if config.train.only and (idle := set(fresh).difference(config.train.only)):
             raise UserError(f"the data has other classes than init=, so train.only must include {min(idle)}")
-        self._borrow(model, codecs, fresh)
+        if self.start and not (folder / STATE).exists():
+            borrow(model, codecs, self.start, fresh, config.init)
         if config.train.only:
             model.learn_only(config.train.only)
             if not any(weight.requires_grad for weight in model.parameters()):
@@ -202,46 +199,3 @@ class Run:
         config = self.config
         options = {"decoder": config.teacher_decoder, "threads": config.threads, "device": self.device_name}
         return load_shared(folder, options | self.prompting)
-
-    def _lacks_targets(self, rows: Sequence[Row]) -> bool:
-        return bool(self.teachers) and all(row.example.get("target") == "" for row in rows)
-
-    def _taught(self, rows: Sequence[Row], teaching: Teaching) -> Sequence[Row]:
-        """The rows to train on: the real or the distilled ones, then those that teachers add."""
-        distilled, added = rows, list[Row]()
-        if self.teachers:
-            distilled, added = teaching.forward(rows, list(self.teachers.values()))
-            if not (self.folder / STATE).exists() and not self._lacks_targets(rows):
-                complexity.compare(rows, distilled)
-            arrange = self.plan.task.arrange
-            distilled = [Row(row.origin, own) for row in distilled for own in arrange(row.example)]
-        if backward := self.helpers.get("backward_teacher"):
-            added += teaching.backward(rows, backward)
-        return [*distilled, *added] if added else distilled
-
-    def _store(self, rows: Sequence[Row], codecs: Mapping[str, Codec], model: Model) -> Store:
-        if any(head.reads_references for head in model.heads.values()):
-            rows, codecs = as_streams(rows, codecs)
-        else:
-            rows = as_rows(rows, codecs)
-        share = self.plan.splits.config.denoise
-        redraw = fresh_noise(codecs, share) if share else None
-        return Store(encode_rows(rows, codecs, "are left out"), codecs, self.folder / WORK, redraw)
-
-    def _borrow(self, model: Model, codecs: Mapping[str, Codec], fresh: list[str]) -> None:
-        if self.start and not (self.folder / STATE).exists():
-            start = Checkpoint(self.start)
-            stale = tuple(f"heads.{name}." for name in fresh)
-            weights = {name: own for name, own in start.weights().items() if not name.startswith(stale)}
-            share = borrow_weights(model, weights)
-            for name in fresh:
-                note(f"The {name} head starts anew, and knows only this data's classes.")
-            if start.is_bare or start.options["task"].get("vocabulary") == "transformers":
-                if isinstance(model.encoder, Backbone):
-                    model.encoder.lend(model, codecs)
-                for head in model.heads.values():
-                    head.borrow(start.folder, weights)
-                share = 1.0 if model.encoder is None else share  # its one stack is that model
-            if self.config.init and not share:
-                raise UserError(f"no weight of {self.start} has a shape that this model can use")
-            note(f"{share:.0%} of the weights start from {self.config.init or self.start}.")

@@ -13,10 +13,12 @@ from unigen.evaluation import Row
 from unigen.generator import Generator
 from unigen.streams import Example
 from unigen.task import Task
+from unigen.training import complexity
 from unigen.training.config import RunConfig
 from unigen.training.folder import WORK
 from unigen.training.labelling import Label, labels_for
 from unigen.training.recombination import recombine
+from unigen.training.state import STATE
 
 LABELS, BACKWARD_LABELS = WORK / "labels.jsonl", WORK / "backward-labels.jsonl"
 VALID_LABELS = WORK / "valid-labels.jsonl"
@@ -26,8 +28,15 @@ class Teaching:
     """Reads the unlabelled files at once, so that a fault in them shows before any teacher is trained."""
 
     def __init__(
-        self, config: RunConfig, task: Task, folder: Path, load: Callable[[Path], Generator]
+        self,
+        config: RunConfig,
+        task: Task,
+        folder: Path,
+        helpers: Mapping[str, Path],
+        load: Callable[[Path], Generator],
     ) -> None:
+        self.helpers = helpers
+        self.teachers = [path for role, path in helpers.items() if role.startswith("teacher")]
         self.config, self.task, self.folder, self.load = config, task, folder, load
         self.sources = [row for path in config.extra_sources for row in self._unlabelled(path)]
         self.targets = [
@@ -53,7 +62,22 @@ class Teaching:
                 rows.append(Row(record.origin, request))
         return rows
 
-    def forward(self, rows: Sequence[Row], teachers: Sequence[Path]) -> tuple[list[Row], list[Row]]:
+    def lacks_targets(self, rows: Sequence[Row]) -> bool:
+        return bool(self.teachers) and all(row.example.get("target") == "" for row in rows)
+
+    def taught(self, rows: Sequence[Row]) -> Sequence[Row]:
+        """The rows to train on: the real or the distilled ones, then those that teachers add."""
+        distilled, added = rows, list[Row]()
+        if self.teachers:
+            distilled, added = self._forward(rows)
+            if not (self.folder / STATE).exists() and not self.lacks_targets(rows):
+                complexity.compare(rows, distilled)
+            distilled = [Row(row.origin, own) for row in distilled for own in self.task.arrange(row.example)]
+        if backward := self.helpers.get("backward_teacher"):
+            added += self._backward(rows, backward)
+        return [*distilled, *added] if added else distilled
+
+    def _forward(self, rows: Sequence[Row]) -> tuple[list[Row], list[Row]]:
         """The rows with the teachers' outputs in place of their targets, and the inputs that they add."""
         known, config = [*rows, *self.sources], self.config
 
@@ -65,7 +89,7 @@ class Teaching:
 
         by_teacher = []
         spliced: dict[str, tuple[str, list[Label]]] = {}  # by source: its origin and its labels
-        for number, teacher in enumerate(teachers, 1):
+        for number, teacher in enumerate(self.teachers, 1):
             path = self.folder / (LABELS.with_stem(f"labels-{number}") if number > 1 else LABELS)
             labels, whole = labels_for(
                 path, partial(self.load, teacher), [row.example for row in known], splices
@@ -82,15 +106,14 @@ class Teaching:
         kept = [new or row for row, new in pairs if new or row.example.get("target") != ""]
         return kept, [row for row in added if row]
 
-    def with_references(self, valid: Sequence[Row], teacher: Path) -> list[Row]:
-        """Validation rows that have no targets, with the teacher's outputs as theirs."""
+    def with_references(self, valid: Sequence[Row]) -> list[Row]:
+        """Validation rows that have no targets, with the first teacher's outputs as theirs."""
         note("The data has no targets, so the scores are against the teacher's outputs.")
-        labels = labels_for(
-            self.folder / VALID_LABELS, partial(self.load, teacher), [row.example for row in valid]
-        )[0]
+        examples = [row.example for row in valid]
+        labels, _ = labels_for(self.folder / VALID_LABELS, partial(self.load, self.teachers[0]), examples)
         return [new for row, label in zip(valid, labels, strict=True) if (new := _taught(row, [label]))]
 
-    def backward(self, rows: Sequence[Row], teacher: Path) -> list[Row]:
+    def _backward(self, rows: Sequence[Row], teacher: Path) -> list[Row]:
         """New rows: real targets, with the sources that a backward teacher writes for them."""
         rows = rows if self.config.reverse_distillation else []
         known = [*rows, *self.targets]
