@@ -4,7 +4,7 @@ Each side has its usual optimiser and precision: Adam in fp32 for the peers.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import count
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -22,9 +22,8 @@ from unigen.config import Options, build
 from unigen.data.batching import Encoded, collate
 from unigen.engines.processor import usable_cores
 from unigen.model import Model
-from unigen.training.gradient import accumulate
-from unigen.training.optimizer import build_optimizer, has_fast_bf16
-from unigen.training.shards import clip_gradients
+from unigen.training.config import TrainConfig
+from unigen.training.learner import Learner
 
 type Step = Callable[[], object]
 
@@ -36,23 +35,12 @@ TEXT_SIZES = (  # the Multi30k recipes', and the papers'
 
 
 def _our_step(settings: Options, codecs: Mapping[str, Codec], rows: Sequence[Encoded]) -> Step:
-    model, numbers = Model(build(Model.Config, settings), codecs).train(), count()
-    batch, optimizer = (
-        collate(rows, range(len(rows)), codecs),
-        build_optimizer(model, rate=1e-4, weight_decay=0.1),
-    )
+    model, batch = Model(build(Model.Config, settings), codecs), collate(rows, range(len(rows)), codecs)
     sample = batch.map(torch.from_numpy)
     for head in model.heads.values():
         head.fit([(model.encoder.frames(sample["source"].values, sample["source"].lengths), sample)])
-
-    def step() -> None:
-        accumulate(model, [batch], seed=0, step=next(numbers), progress=0.5, bf16=has_fast_bf16("cpu"))
-        with torch.no_grad():
-            clip_gradients(model.parameters(), 1.0)
-        optimizer.step()
-        optimizer.zero_grad()
-
-    return step
+    learner = Learner(TrainConfig(rate=1e-4), model, seed=0, device=torch.device("cpu"))
+    return partial(learner.step, [batch])
 
 
 def _race(peer: Step, ours: Step, rows: int) -> dict[str, object]:
@@ -90,6 +78,7 @@ def against_espnet(recipe: Path, settings: Options, clips: Sequence[Path]) -> di
 
     encoder = settings["encoder_conf"]
     ours = {"name": "mask_ctc", "heads": {"ctc": {}, "masked": {}}, "encoder": "conformer", "dropout": 0.0}
+    ours |= {"augmentation": {"time_stretch": 0.0}}  # or ours would learn from a fifth more frames
     ours |= {"width": encoder["output_size"], "feed_forward": encoder["linear_units"]}
     ours |= {
         "encoder_layers": encoder["num_blocks"],

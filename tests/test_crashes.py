@@ -114,7 +114,7 @@ def test_no_room_for_a_save(command, arguments, goes_on, tmp_path):
     ("owner", "method", "call", "step"),
     [
         (Validator, "__init__", 1, 0),
-        (Trainer, "_step", 2, 2),
+        (Trainer, "step", 2, 2),
         (Validator, "__call__", 1, 3),
         (Validator, "__call__", 3, 6),  # between the last step's two validations
         (Trainer, "_publish_best", 3, 6),  # a recipe must not go on to its next run

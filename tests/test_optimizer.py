@@ -46,7 +46,21 @@ def test_each_singular_value_follows_the_polynomial(shape):
     values = values / values.norm(dim=1, keepdim=True)
     for _ in range(5):
         values = 3.4445 * values - 4.7750 * values**3 + 2.0315 * values**5
-    assert torch.allclose(orthogonalise(matrices).double(), left * values[:, None] @ right, atol=2e-3)
+    assert torch.allclose(orthogonalise(matrices.double()), left * values[:, None] @ right, atol=2e-3)
+
+
+@pytest.mark.parametrize("shape", [(24, 72), (72, 24), (24, 24)])
+def test_in_fp32_the_vectors_stay_and_the_values_reach_the_polynomials_band(shape):
+    torch.manual_seed(0)
+    left, _, right = torch.linalg.svd(torch.randn(3, *shape), full_matrices=False)
+    values = torch.logspace(0, -2.4, 24).repeat(3, 1)  # down to 0.002 of the norm
+    values[1, 1:] = 0
+    values[2, 12:] = 0
+    result = left.mT @ orthogonalise(left * values[:, None] @ right) @ right.mT
+    reached = result.diagonal(dim1=1, dim2=2)
+    assert torch.allclose(result, reached.diag_embed(), atol=5e-3)
+    assert ((reached[values > 0] > 0.66) & (reached[values > 0] < 1.22)).all()
+    assert reached[values == 0].abs().max() < 1e-3
 
 
 def test_only_hidden_matrices_take_muon() -> None:

@@ -1,7 +1,8 @@
 """Muon for the hidden matrices and AdamW for everything else, under one learning rate."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import batched
 from typing import Any, overload
 
 import torch
@@ -17,6 +18,11 @@ ADAM_BETAS = (0.9, 0.98)
 ADAM_STEP_SIZE = 0.2  # the usual root mean square of AdamW's update (Liu et al., 2025)
 # An iteration with (a, b, c) maps every singular value s to a s + b s^3 + c s^5 (Jordan et al., 2024).
 NEWTON_SCHULZ, ITERATIONS = (3.4445, -4.7750, 2.0315), 5
+# The sum of w s / (s^2 + p) over these (w, p) brings the same values, from 0.002 up, into the same band of
+# 0.67 to 1.22. Its two inverses take half the iterations' work or less, but need fp32.
+POLES = ((0.7117, 0.09358), (0.01521, 4.274e-5))
+FAINTEST = 1e-12  # norm
+CPU_STACK = 2**21  # values that are orthogonalised at once; larger stacks leave the cache
 
 
 def has_fast_bf16(device: torch.device | str) -> bool:
@@ -30,23 +36,37 @@ def has_fast_bf16(device: torch.device | str) -> bool:
     return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
-def _factor(gram: Tensor, iterations: int) -> Tensor:
-    """What so many iterations multiply a matrix by, from its Gram matrix (count, short, short)."""
+def _polynomial(gram: Tensor) -> Tensor:
     a, b, c = NEWTON_SCHULZ
-    first = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
-    first.diagonal(dim1=1, dim2=2).add_(a)
-    return first if iterations == 1 else _factor(first @ gram @ first, iterations - 1) @ first
+    factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+    factor.diagonal(dim1=1, dim2=2).add_(a)
+    return factor
+
+
+def _rational(gram: Tensor) -> Tensor:
+    """The factor for a matrix of any norm, whose square is the trace of its Gram matrix."""
+    squares = gram.diagonal(dim1=1, dim2=2).sum(dim=1).clamp_min(FAINTEST**2)[:, None, None]
+    unit, identity = gram / squares, torch.eye(gram.shape[1])
+    factor = torch.zeros_like(gram)
+    for weight, pole in POLES:
+        factor.add_(
+            torch.cholesky_inverse(torch.linalg.cholesky(unit.add(identity, alpha=pole))), alpha=weight
+        )
+    return factor.mul_(squares.rsqrt())
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
     """Move the singular values of (count, rows, columns) matrices close to one, keeping their vectors."""
     tall = matrices.shape[1] > matrices.shape[2]  # handled from the right, since a transposed copy is slow
-    matrices = matrices / torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True).clamp_min(1e-12)
-    # Iterating on an oblong matrix's Gram matrix alone saves a third of the work, but is unstable in bf16.
-    is_oblong = max(matrices.shape[1:]) >= 2 * min(matrices.shape[1:]) and matrices.itemsize > 2
-    for count in [ITERATIONS] if is_oblong else [1] * ITERATIONS:
-        factor = _factor(matrices.mT @ matrices if tall else matrices @ matrices.mT, count)
-        matrices = matrices @ factor if tall else factor @ matrices
+
+    def times(factor: Callable[[Tensor], Tensor], own: Tensor) -> Tensor:
+        return own @ factor(own.mT @ own) if tall else factor(own @ own.mT) @ own
+
+    if matrices.is_cpu and matrices.dtype == torch.float32:
+        return times(_rational, matrices)
+    matrices = matrices / torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True).clamp_min(FAINTEST)
+    for _ in range(ITERATIONS):
+        matrices = times(_polynomial, matrices)
     return matrices
 
 
@@ -80,18 +100,21 @@ class MuonAdamW(torch.optim.Optimizer):
             if not self.state[weight]:
                 self.state[weight]["momentum"] = torch.zeros_like(weight)
         for (shape, device), weights in by_shape.items():
-            gradients = [local(grads[weight]) for weight in weights]
-            momenta = [local(self.state[weight]["momentum"]) for weight in weights]
-            torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
-            dtype = torch.bfloat16 if has_fast_bf16(device) else weights[0].dtype
-            ahead = torch.empty(len(weights), *momenta[0].shape, dtype=dtype, device=device)
-            torch._foreach_copy_(ahead.unbind(), torch._foreach_lerp(gradients, momenta, MOMENTUM))
-            updates = on_whole_matrices(orthogonalise, ahead, weights[0]).to(weights[0].dtype)
-            own = list(map(local, weights))
-            torch._foreach_mul_(own, 1 - rate * decay)
-            # An orthogonal matrix's root mean square is 1 / sqrt(its long side).
-            scale = rate * ADAM_STEP_SIZE * max(shape) ** 0.5
-            torch._foreach_add_(own, updates.unbind(), alpha=-scale)
+            count = max(1, CPU_STACK // shape.numel()) if device.type == "cpu" else len(weights)
+            for stack in batched(weights, count, strict=False):
+                self._step_stack(stack, [local(grads[weight]) for weight in stack], rate, decay)
+
+    def _step_stack(self, weights: Sequence[Tensor], grads: list[Tensor], rate: float, decay: float) -> None:
+        first, momenta = weights[0], [local(self.state[weight]["momentum"]) for weight in weights]
+        torch._foreach_lerp_(momenta, grads, 1 - MOMENTUM)
+        dtype = torch.bfloat16 if has_fast_bf16(first.device) else first.dtype
+        ahead = torch.empty(len(weights), *momenta[0].shape, dtype=dtype, device=first.device)
+        torch._foreach_copy_(ahead.unbind(), torch._foreach_lerp(grads, momenta, MOMENTUM))
+        updates = on_whole_matrices(orthogonalise, ahead, first).to(first.dtype)
+        own = list(map(local, weights))
+        torch._foreach_mul_(own, 1 - rate * decay)
+        # An orthogonal matrix's root mean square is 1 / sqrt(its long side).
+        torch._foreach_add_(own, updates.unbind(), alpha=-rate * ADAM_STEP_SIZE * max(first.shape) ** 0.5)
 
     def _adamw(self, grads: dict[Tensor, Tensor], rate: float, decay: float) -> None:
         for weight in grads:

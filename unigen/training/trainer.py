@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import islice, repeat
@@ -11,19 +10,16 @@ from typing import NamedTuple
 import torch
 
 from unigen.checkpoint import Checkpoint
-from unigen.cluster import current
 from unigen.console import note
 from unigen.data.store import Store
 from unigen.errors import UserError
 from unigen.model import Model
 from unigen.nn.weights import weights_of
+from unigen.streams import Batch
 from unigen.training.config import TrainConfig
-from unigen.training.gradient import accumulate
 from unigen.training.journal import Journal, journal
-from unigen.training.optimizer import build_optimizer, has_fast_bf16
-from unigen.training.parallel import lay_out
-from unigen.training.shards import clip_gradients, local
-from unigen.training.state import STATE, State
+from unigen.training.learner import Learner
+from unigen.training.state import STATE
 from unigen.training.stopping import Interrupted, Stop, on_signals
 from unigen.training.validation import Validator
 
@@ -37,7 +33,7 @@ class Lead(NamedTuple):
     validate: Validator
 
 
-class Trainer:
+class Trainer(Learner):
     journal: Journal  # in the first process, while it runs
 
     def __init__(
@@ -51,27 +47,11 @@ class Trainer:
         device: torch.device,
         resumes: bool,
     ) -> None:
-        self.config = config
-        self.checkpoint = checkpoint
-        self.lead = lead
-        self.seed = seed
-        self.cluster, self.stop = current(), Stop()
-        self.bf16 = config.precision == "bf16" or (config.precision == "auto" and has_fast_bf16(device))
-        self.layout = lay_out(model.train(), self.cluster, config.parallel)
-        optimizer = build_optimizer(model, rate=config.rate, weight_decay=config.weight_decay)
-        self.state = State(
-            model=model,
-            average=self.layout.start(device, optimizer).requires_grad_(False),
-            optimizer=optimizer,
-            cluster=self.cluster,
-            fingerprint=lead.store.fingerprint if lead else "",
-        )
+        super().__init__(config, model, seed=seed, device=device)
+        self.checkpoint, self.lead, self.stop = checkpoint, lead, Stop()
+        self.state.fingerprint = lead.store.fingerprint if lead else ""
         if resumes:
             self.state.load(checkpoint.folder / STATE)
-
-    @property
-    def progress(self) -> float:
-        return self.config.progress(self.state.step, self.state.seconds)
 
     @property
     def reached_stop(self) -> bool:
@@ -101,7 +81,7 @@ class Trainer:
     def _advance(self, indices: Sequence[int]) -> bool:
         """Take a step, and return whether any process was asked to stop. All follow the first's clock."""
         state, validations = self.state, int(self.progress * self.config.validations)
-        figures = self._step(indices)
+        figures = self.step(self._parts(indices))
         own = figures, time.monotonic() - self._began, self.stop.asked
         terms, clocks, stops = zip(*self.cluster.exchange(own), strict=True)
         state.seconds = clocks[0]
@@ -112,36 +92,10 @@ class Trainer:
             self.journal.step(state.step, self.progress, figures)
         return any(stops)
 
-    def _step(self, indices: Sequence[int]) -> Counter[str]:
-        state, config, processes = self.state, self.config, self.cluster.size
-        count = math.ceil(config.splits / processes) * processes
-        shares = [indices[n::count] for n in range(min(count, len(indices)))]
-        figures = accumulate(
-            state.model,
-            list(map(self.lead.store.batch, shares)) if self.lead else (),
-            seed=self.seed,
-            step=state.step,
-            progress=self.progress,
-            bf16=self.bf16,
-            layout=self.layout,
-        )
-        weights: list[torch.Tensor] = list(state.model.parameters())
-        with torch.no_grad():
-            norm = clip_gradients(weights, config.clip)
-        if not math.isfinite(norm):
-            self.cluster.fail(f"training diverged at step {state.step}; start again with a lower train.rate")
-        rate = config.rate_at(state.step, self.progress)
-        for group in state.optimizer.param_groups:
-            group["lr"] = rate
-        state.optimizer.step()
-        state.optimizer.zero_grad()
-        with torch.no_grad():
-            averages, share = map(local, state.average.parameters()), 1 / (1 + config.averaging * state.step)
-            torch._foreach_lerp_(list(averages), list(map(local, weights)), share)
-        state.step += 1
-        if self.lead:
-            figures.update({"gradient_norm": norm, "rate": rate})
-        return figures
+    def _parts(self, indices: Sequence[int]) -> list[Batch]:
+        count = math.ceil(self.config.splits / self.cluster.size) * self.cluster.size
+        shares = (indices[n::count] for n in range(min(count, len(indices))))
+        return list(map(self.lead.store.batch, shares)) if self.lead else []
 
     def _validate(self) -> bool:
         """Try the averaged weights, and at the end the plain ones too. Return True if a stop came first."""
