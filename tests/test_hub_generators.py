@@ -230,6 +230,7 @@ def test_whisper_hears_as_in_transformers_and_times_a_long_recording(tmp_path):
         unigen.load(f"hf:{tmp_path / 'model'}", task={"max_seconds": 60})
     times = [time for word in outputs[2].words for time in (word.start, word.end)]
     assert times == sorted(times) and 2 < times[-1] <= 70000 / 16_000
+    assert model.timed().batch_rows == model.decoder.batch_rows == 4
 
 
 def test_whisper_hears_the_same_on_the_onnx_engine(tmp_path):

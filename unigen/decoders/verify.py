@@ -1,15 +1,13 @@
 """Draft and verify: a left-to-right model checks a tree of guesses in one pass, and keeps its own."""
 
 from collections.abc import Mapping, Sequence
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, Literal, Self, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 
-from unigen.codecs.audio import AudioCodec
 from unigen.config import Count, Natural, NonNegative, Options, Positive, build
 from unigen.console import note
 from unigen.decoder import Decoder, Trace
@@ -17,18 +15,17 @@ from unigen.decoders.cache import Cache, extend
 from unigen.decoders.learnt_drafts import Block, Medusa
 from unigen.decoders.order import Order
 from unigen.decoders.sampling import CHOICES, DRAW
-from unigen.decoders.timed import SPANS
+from unigen.decoders.time_tokens import TimeTokens
 from unigen.decoders.word_level import padded
 from unigen.drafting import ngrams
 from unigen.drafting.drafters import Copy, Drafter, Jacobi
 from unigen.drafting.layout import Layout
 from unigen.drafting.rules import Rules, is_from_transformers
-from unigen.drafting.segments import LEAST_SAMPLES, TICK_SAMPLES, resumption, spans_of
 from unigen.drafting.tree import Record, best_size, grow
 from unigen.drafting.writing import Chance, Leniency, Writer
 from unigen.engine import Engine, Stage
 from unigen.errors import UserError, unknown_name
-from unigen.streams import Array, Batch, Example, Hypotheses, Stream
+from unigen.streams import Batch, Example, Hypotheses, Stream
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -79,7 +76,6 @@ class Verify(Decoder):
     batch_tokens = 2048  # a step has few positions a row
     outside: Sequence[Drafter] = ()
     """Drafters that options cannot build."""
-    timed = False
 
     @classmethod
     def misfit(cls, heads: Mapping[str, Options]) -> str | None:
@@ -150,23 +146,19 @@ class Verify(Decoder):
     def for_sampling(self) -> Decoder:
         return self
 
-    def for_timing(self) -> Self | None:
-        if self.rules.first_time is None:
-            return None
-        timed = copy(self)
-        timed.timed = True
-        return timed
+    def for_timing(self) -> Decoder | None:
+        return None if self.rules.first_time is None else TimeTokens(self, self.rules.first_time)
 
-    def _writer(self, request: Example, prompt: Sequence[int], room: int) -> Writer:
+    def _writer(self, request: Example, prompt: Sequence[int], room: int, *, timed: bool) -> Writer:
         config, rules, draw = self.config, self.rules, request.get(DRAW)
-        opening = list(rules.opening[: len(rules.opening) - self.timed] or prompt)
+        opening = list(rules.opening[: len(rules.opening) - timed] or prompt)
         if rules.languages:
             language = config.language or rules.language
             opening[1:] = [rules.languages[language], *opening[1:]] if language else []
         chance = draw and Chance(np.random.default_rng(draw.seed), draw.temperature, draw.top_p)
         leniency = Leniency(config.relaxed_top, config.relaxed_gap) if config.relaxed_top > 1 else None
         room += not is_from_transformers(self.heads["causal"])  # our own limits leave out the start token
-        return Writer(rules, request, opening, room, chance=chance, leniency=leniency, timed=self.timed)
+        return Writer(rules, request, opening, room, chance=chance, leniency=leniency, timed=timed)
 
     def _pass(self, cache: Cache, rows: Sequence[Writer], drafters: Sequence[Drafter]) -> None:
         config, engine = self.config, cache.engine
@@ -195,18 +187,17 @@ class Verify(Decoder):
         for row, own, start in zip(rows, guesses, before, strict=True):
             self.record.learn(own, row.tokens[start:])
 
-    def _write(self, engine: Engine, batch: Batch, trace: Trace | None) -> list[Writer]:
+    def write(
+        self, engine: Engine, batch: Batch, trace: Trace | None, *, timed: bool = False
+    ) -> list[Writer]:
+        """Each row, written to its end; if `timed`, with Whisper's time tokens."""
         source, drafters = batch["source"], [*self.drafters, *self.outside]
         states, frames, *read = engine.run(begin, source.values, source.lengths)
         cache, counts = Cache(engine, read), source.lengths.tolist()
-        everyone = [
-            self._writer(
-                request, () if self.rules.opening else source.values[row, : counts[row]].tolist(), room
-            )
-            for row, (request, room) in enumerate(
-                zip(batch.requests or [{}] * len(batch), cache.limits.tolist(), strict=True)
-            )
-        ]
+        everyone, rooms = [], cache.limits.tolist()
+        for row, request in enumerate(batch.requests or [{}] * len(batch)):
+            prompt = () if self.rules.opening else source.values[row, : counts[row]].tolist()
+            everyone.append(self._writer(request, prompt, rooms[row], timed=timed))
         for drafter in drafters:
             drafter.begin(engine, everyone, Stream("states", states, frames))
         places = list(range(len(batch)))
@@ -219,51 +210,19 @@ class Verify(Decoder):
                 trace(engine.array(places), self._text(engine, rows))
         return everyone
 
-    def _hear_out(self, engine: Engine, row: Writer, samples: Array) -> None:
-        """Whisper may stop at a time from which it is to hear the rest anew."""
-        zero, heard = self.rules.first_time or 0, 0
-        while (tick := resumption(row.written, zero)) > heard and (
-            rest := samples[tick * TICK_SAMPLES :]
-        ).shape[0] > LEAST_SAMPLES:
-            source = Stream("audio", rest[None], engine.array([rest.shape[0]]))
-            (further,) = self._write(engine, Batch({"source": source}, (0,), requests=(row.request,)), None)
-            row.tokens[-1:] = [token + tick * (token >= zero) for token in further.written]
-            row.passes, row.log_probability = (
-                row.passes + further.passes,
-                row.log_probability + further.log_probability,
-            )
-            row.has_ended, heard = further.has_ended, tick
-
     def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
-        everyone, streams = self._write(engine, batch, trace), {}
-        if self.timed:
-            counts = batch["source"].lengths.tolist()
-            for place, row in enumerate(everyone):
-                self._hear_out(engine, row, batch["source"].values[place, : counts[place]])
-            streams[SPANS] = self._spans(everyone, counts).map(engine.array)
-        streams["target"] = self._text(engine, everyone)
-        figures = (
-            [row.confidence for row in everyone],
-            [row.passes for row in everyone],
-            [not row.has_ended for row in everyone],
-        )
-        return Hypotheses(streams, *(engine.array(np.array(own)) for own in figures))
+        return self.hypotheses(engine, self.write(engine, batch, trace))
+
+    def hypotheses(self, engine: Engine, rows: Sequence[Writer]) -> Hypotheses:
+        figures = zip(*((row.confidence, row.passes, not row.has_ended) for row in rows), strict=True)
+        target = self._text(engine, rows)
+        return Hypotheses({"target": target}, *(engine.array(np.array(own)) for own in figures))
 
     def _text(self, engine: Engine, rows: Sequence[Writer]) -> Stream:
         times = self.rules.first_time or np.inf
         return Stream(
             "tokens", *padded(engine, [[own for own in row.written if own < times] for row in rows])
         )
-
-    def _spans(self, rows: Sequence[Writer], samples: Sequence[int]) -> Stream:
-        audio, codec = self.codecs["source"], self.codecs["target"].tokens()
-        assert isinstance(audio, AudioCodec) and self.rules.first_time
-        spans = []
-        for row, count in zip(rows, samples, strict=True):
-            sizes = [len(codec.spelling(token)) for token in row.written]
-            own = spans_of(row.written, sizes, self.rules.first_time, count / audio.rate)
-            spans.append(np.column_stack([own, np.full(len(own), row.confidence)]).astype(np.float32))
-        return codec.collate(spans)
 
     def rehearse(self, engine: Engine, batch: Batch) -> None:
         states, frames, *read = engine.run(begin, batch["source"].values, batch["source"].lengths)
