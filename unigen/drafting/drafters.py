@@ -69,41 +69,42 @@ class Passage:
         return self._from(end, size)
 
 
-class Copy(Drafter):
-    """Goes on as the input does, or as the output itself did before."""
-
-    name = "copy"
+class Repeater(Drafter):
+    """Goes on as one of a row's passages does. `begin` leaves them in the row's notes."""
 
     def __init__(self, codec: TokenCodec) -> None:
         self.codec = codec
 
-    def texts(self, requests: Sequence[Example]) -> Iterable[object]:
-        return (request.get("source") for request in requests)
-
-    def begin(self, engine: Engine, rows: Sequence[Writer], memory: Stream) -> None:
-        for row, text in zip(rows, self.texts([row.request for row in rows]), strict=True):
-            row.notes[self] = passages = [Passage("itself", row.tokens)] if type(self) is Copy else []
-            if isinstance(text, str) and (row.rules.opening or not passages):  # a prompt is in `tokens`
-                with suppress(UserError):
-                    passages.append(
-                        Passage(self.name, [*self.codec.encode(text).tolist(), row.rules.ends[0]])
-                    )
+    def passages(self, name: str, text: object, row: Writer) -> list[Passage]:
+        """One, or none for what is not text or cannot be encoded."""
+        if isinstance(text, str):
+            with suppress(UserError):
+                return [Passage(name, [*self.codec.encode(text).tolist(), row.rules.ends[0]])]
+        return []
 
     def propose(self, engine: Engine, rows: Sequence[Writer]) -> Iterable[Sequence[Guess]]:
         return ([guess for own in row.notes[self] for guess in own.after(row.tokens)] for row in rows)
 
 
-class Outside(Copy):
-    """Goes on as another model's whole output does. The two need not share a vocabulary."""
+class Copy(Repeater):
+    """Goes on as the input does, or as the output itself did before."""
 
-    name = "checkpoint"
+    def begin(self, engine: Engine, rows: Sequence[Writer], memory: Stream) -> None:
+        for row in rows:
+            source = row.request.get("source") if row.rules.opening else None  # a prompt is in `tokens`
+            row.notes[self] = [Passage("itself", row.tokens), *self.passages("copy", source, row)]
+
+
+class Outside(Repeater):
+    """Goes on as another model's whole output does. The two need not share a vocabulary."""
 
     def __init__(self, codec: TokenCodec, write: Callable[[Sequence[Example]], Iterable[str]]) -> None:
         super().__init__(codec)
         self.write = write
 
-    def texts(self, requests: Sequence[Example]) -> Iterable[object]:
-        return (text.capitalize() if text.isupper() else text for text in self.write(requests))
+    def begin(self, engine: Engine, rows: Sequence[Writer], memory: Stream) -> None:
+        for row, text in zip(rows, self.write([row.request for row in rows]), strict=True):
+            row.notes[self] = self.passages("checkpoint", text.capitalize() if text.isupper() else text, row)
 
 
 class Jacobi(Drafter):
