@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from unigen.codecs.constraints import LAID_OUT
 from unigen.decoder import Trace
-from unigen.decoders.canvas_search import CanvasSearch, Opening, source_of
+from unigen.decoders.canvas_search import CanvasSearch, Opening, source_inputs
 from unigen.decoders.context import flatten, pair_up, unpack
 from unigen.decoders.greedy import until_end
 from unigen.decoders.refinement import Canvas, Pass, rehearse_pass, split_pass, write
@@ -76,7 +76,7 @@ class Blocks(CanvasSearch):
         return (commit,)
 
     def open(self, engine: Engine, batch: Batch) -> Opening:
-        limits, *state = engine.run(start, *source_of(engine, batch))
+        limits, *state = engine.run(start, *source_inputs(engine, batch))
         return Opening(limits, state)
 
     def complete(

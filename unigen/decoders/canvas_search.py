@@ -3,18 +3,18 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import replace
-from itertools import groupby, zip_longest
+from itertools import groupby
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from unigen.codecs.constraints import CONTROLS, Controls
-from unigen.codecs.outline import ANY, Layout, outline_of
+from unigen.codecs.outline import outline_of
 from unigen.data.batching import cut
 from unigen.decoder import Decoder, Trace
 from unigen.decoders.candidates import Proposer, keep_best, shorter_lengths, trace_first, without_blanks
 from unigen.decoders.choosing import Chooser, Job, token_pull
+from unigen.decoders.laying_out import laid_out
 from unigen.decoders.refinement import Canvas
 from unigen.decoders.sampling import DRAW, Draw
 from unigen.derived.attributes import Attributes
@@ -23,7 +23,6 @@ from unigen.errors import UserError
 from unigen.streams import Array, Batch, Example, Hypotheses, Stream
 
 CHOSEN_BATCHES = 2  # times `batch_tokens`: the host holds every logit of so many places
-UNSEEN = 1e-6  # added to a pinned token's probability in the draft
 
 type Steps = list[tuple[Array, Stream]]
 """A trace of candidates, kept until it is known which to show."""
@@ -34,7 +33,7 @@ class Opening(NamedTuple):
     condition: Sequence[Array]  # each (batch, ...)
 
 
-def source_of(engine: Engine, batch: Batch) -> tuple[Array, Array]:
+def source_inputs(engine: Engine, batch: Batch) -> tuple[Array, Array]:
     """A first stage's inputs. With no source they only say how many rows there are."""
     if "source" in batch.streams:
         return batch["source"].values, batch["source"].lengths
@@ -124,7 +123,7 @@ class CanvasSearch(Proposer):
             )
             engine.run(token_pull, tokens, engine.full((rows,), 7), wanted)
 
-    def _job(self, request: Example, *purpose: int) -> Job:
+    def job_for(self, request: Example, *purpose: int) -> Job:
         asked = request[CONTROLS].attribute if CONTROLS in request else ()
         labels = self.labels.chosen(asked) if asked and self.labels else ()
         return Job(generator_for(request, *purpose), request.get(DRAW), labels=labels)
@@ -146,11 +145,16 @@ class CanvasSearch(Proposer):
         most = self.batch_tokens * CHOSEN_BATCHES * (1 if on_cpu else 8)
         return [group for _, run in runs for group in cut(filter(sizes.__getitem__, run), sizes, most)]
 
-    def _fill(
-        self, engine: Engine, opening: Opening, jobs: Sequence[Job] | None, steps: Steps | None
+    def filled(
+        self,
+        engine: Engine,
+        lengths: Array,
+        condition: Sequence[Array],
+        jobs: Sequence[Job] | None,
+        steps: Steps | None,
     ) -> tuple[Canvas, Array]:
         """A finished canvas with every candidate, and their passes."""
-        (lengths, condition), xp = opening, engine.xp
+        xp = engine.xp
         shape, count = (lengths.shape[0], int(xp.max(lengths))), lengths.shape[0] // condition[0].shape[0]
         canvas = Canvas(engine.full(shape, self.mask), engine.full(shape, 0.0), lengths)
         if jobs is None:
@@ -193,11 +197,11 @@ class CanvasSearch(Proposer):
         passes, changed = engine.full(lengths.shape, 0), engine.full(lengths.shape, True)
         while True:  # once, unless a candidate exceeds its budget and gets a shorter canvas
             jobs = (
-                [self._job(own, 1, number) for own in requests for number in range(count)]
+                [self.job_for(own, 1, number) for own in requests for number in range(count)]
                 if chooses
                 else None
             )
-            canvas, taken = self._fill(engine, Opening(lengths, condition), jobs, steps)
+            canvas, taken = self.filled(engine, lengths, condition, jobs, steps)
             passes, (target, scores) = passes + changed * taken, self.present(engine, canvas, count)
             if (
                 not self.knows_length
@@ -206,59 +210,9 @@ class CanvasSearch(Proposer):
                 return Hypotheses({"target": target}, scores, passes, canvas.unfinished)
             lengths, changed = shorter, shorter < lengths
 
-    def _laid_out(self, engine: Engine, batch: Batch, steps: Steps | None) -> Hypotheses:
-        """A free draft shows how long the text wants to be, and where each pinned phrase is likeliest."""
-        (lengths, condition), codec = self.open(engine, batch), self.codecs["target"].tokens()
-        outlines = [outline_of(codec, request[CONTROLS]) for request in batch.requests]
-        drafts = [self._job(request, 1, 0) for request in batch.requests]
-        for job, outline in zip(drafts, outlines, strict=True):
-            job.watched = outline.pinned
-        first = engine.xp.clip(lengths[:: lengths.shape[0] // len(batch)], min=1)
-        canvas, drafting = self._fill(engine, Opening(first, condition), drafts, None)
-        layouts = []
-        rows = zip(outlines, drafts, engine.to_numpy(canvas.tokens), canvas.lengths.tolist(), strict=True)
-        for outline, draft, ids, length in rows:
-            words, seen = len(codec.decode(ids[:length]).split()), np.log(draft.seen(max(length, 1)) + UNSEEN)
-            tried = outline.sizes(length, words, has_source="source" in self.codecs)
-            places = (np.linspace(0, len(seen) - 1, size).round().astype(int) for size in tried)
-            layouts.append([outline.lay(seen[own]) for own in places])
-        jobs, sizes, count = [], [], max(map(len, layouts))
-        for request, own in zip(batch.requests, layouts, strict=True):
-            for number, layout in zip_longest(range(count), own):  # a row with fewer has empty slots
-                jobs.append(replace(self._job(request, 2, number), layout=layout))
-                sizes.append(len(layout.tokens) if layout else 0)
-        canvas, passes = self._fill(engine, Opening(engine.array(np.array(sizes)), condition), jobs, steps)
-        fits, checking = self._joins(engine, canvas, condition)
-        passes = passes + checking + engine.xp.repeat(drafting, count)
-        target = Stream("tokens", canvas.tokens, canvas.lengths)
-        return Hypotheses(
-            {"target": target},
-            engine.xp.where(canvas.lengths > 0, canvas.scores(engine) * fits, -1.0),
-            passes,
-        )
-
-    def _joins(self, engine: Engine, canvas: Canvas, condition: Sequence[Array]) -> tuple[Array, Array]:
-        """How well each completion leads to and from what was pinned, and the passes that this took.
-
-        The pinned tokens beside a gap are masked, and the model says how likely it finds them.
-        """
-        tokens, pinned, free = map(engine.to_numpy, (canvas.tokens, canvas.pinned, canvas.free(engine)))
-        around = np.pad(free, ((0, 0), (1, 1)))
-        edges = pinned & (around[:, :-2] | around[:, 2:])
-        sizes, jobs = engine.to_numpy(canvas.lengths) * edges.any(axis=1), []
-        for ids, own, size in zip(tokens, edges, sizes, strict=True):
-            layout = Layout(np.where(own, self.mask, ids)[:size], ANY * own[:size], None)
-            jobs.append(Job(np.random.default_rng(0), layout=layout, watched=ids[own]))
-        passes = self._fill(engine, Opening(engine.array(sizes), condition), jobs, None)[1]
-        logs = [
-            np.log(job.seen(len(own))[own].diagonal() + UNSEEN) for job, own in zip(jobs, edges, strict=True)
-        ]
-        fits = np.array([np.exp(max(own.sum(), -60)) for own in logs], np.float32)
-        return engine.array(fits.clip(max=1)), passes
-
     def candidates(self, engine: Engine, batch: Batch, steps: Steps | None) -> Hypotheses:
         """As `propose`, with every candidate's passes added to `steps`."""
-        return (self._laid_out if _lays_out(batch) else self._free)(engine, batch, steps)
+        return laid_out(self, engine, batch, steps) if _lays_out(batch) else self._free(engine, batch, steps)
 
     def propose(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
         steps: Steps = []

@@ -16,7 +16,7 @@ from unigen.decoders.candidates import (
     likeliest_lengths,
     penalised,
 )
-from unigen.decoders.canvas_search import CanvasSearch, Opening, generator_for, requests_of, source_of
+from unigen.decoders.canvas_search import CanvasSearch, Opening, generator_for, requests_of, source_inputs
 from unigen.decoders.consensus import agreement
 from unigen.decoders.refinement import Canvas, masked_logits, refine, rehearse_pass, split_pass, write
 from unigen.engine import Engine, Stage
@@ -82,7 +82,7 @@ class LengthBeam(CanvasSearch):
         return sampler
 
     def plan(self, engine: Engine, batch: Batch) -> Sequence[Array]:
-        return engine.run(self.stages[0], *source_of(engine, batch))
+        return engine.run(self.stages[0], *source_inputs(engine, batch))
 
     def open(self, engine: Engine, batch: Batch) -> Opening:
         scores, first, *condition = self.plan(engine, batch)
