@@ -1,5 +1,7 @@
 """The latent-plan methods against their oracles, on tiny random networks."""
 
+from itertools import batched, groupby
+
 import pytest
 import torch
 from torch.distributions import Normal, kl_divergence
@@ -9,6 +11,7 @@ from unigen.config import build
 from unigen.data.batching import collate
 from unigen.data.parses import read_parses
 from unigen.decoder_choice import create_decoder
+from unigen.decoders.consensus import agreement
 from unigen.engines.eager import EagerEngine
 from unigen.errors import UserError
 from unigen.model import Lesson, Model
@@ -149,6 +152,24 @@ def test_delta_inference_traces_the_length_that_wins(codec):
 
     outputs = search(model, codec, trace=trace, name="delta", lengths=3)[0]
     assert [last[row] for row in range(len(TEXTS))] == outputs
+
+
+def test_delta_inference_merges_repeats(codec):
+    model = model_of(codec, LANMT, shaken=True)
+    plain, merged = (search(model, codec, name="delta", merge_repeats=own)[0] for own in (False, True))
+    assert plain != merged == [[token for token, _ in groupby(ids)] for ids in plain]
+
+
+def test_delta_inference_keeps_the_consensus_of_its_refined_candidates(codec):
+    model, section = model_of(codec, LANMT, shaken=True), {"name": "delta", "lengths": 4}
+    engine = EagerEngine(model)
+    decoder = create_decoder(section, model.fitted_heads(), dict.fromkeys(("source", "target"), codec))
+    target = decoder.propose(engine, batch_of(codec, names=["source"]).map(engine.array)).streams["target"]
+    candidates = [ids[:length].tolist() for ids, length in zip(target.values, target.lengths, strict=True)]
+    expected = [own[agreement(own).argmax()] for own in batched(candidates, 4, strict=True)]
+    assert (
+        search(model, codec, **section, consensus=True)[0] == expected != search(model, codec, **section)[0]
+    )
 
 
 def test_delta_inference_stops_at_a_fixed_point(codec):
