@@ -8,6 +8,7 @@ import pytest
 
 from unigen.checkpoint import Checkpoint
 from unigen.cli.arguments import parse
+from unigen.codecs.framed import Framed
 from unigen.codecs.text import TextCodec
 from unigen.data.noise import hide_words
 from unigen.errors import UserError
@@ -90,6 +91,28 @@ def test_both_distilled_sets_and_both_kinds_of_extra_text(train, models, asked, 
     asked.clear()
     train(tmp_path / "run", "resume=true", "train.max_steps=2")
     assert (asked, stores[1].fingerprint) == ([], stores[0].fingerprint)
+
+
+def test_init_lends_its_labels_only_for_the_same_teaching(train, models, asked, stores, tmp_path):
+    teaching = [f"teacher={models / 'a'}", "train.max_steps=1"]
+    teaching.append(f"init={train(tmp_path / 'first', *teaching)}")
+    asked.clear()
+    train(tmp_path / "same", *teaching, "seed=1")
+    assert (asked, texts(stores[1])) == ([], texts(stores[0]))
+    others = write(tmp_path / "others.tsv", [f"{source}!\t{target}" for source, target in PAIRS])
+    for number, change in enumerate(("teacher_decoder=beam", "recombined=1", f"data.train={others}")):
+        asked.clear()
+        train(tmp_path / str(number), *teaching, change)
+        assert asked
+
+
+def test_a_labelling_key_shows_tags_and_changed_files(tmp_path):
+    def key(source):
+        return labelling.labelling_key([], [{"source": source}])
+
+    assert key(Framed("a", "de")) == key(Framed("a", "de")) != key(Framed("a", "fr"))
+    assert key(write(tmp_path / "a.wav", "x")) != key(write(tmp_path / "a.wav", "xy"))
+    assert not key(np.zeros(3))
 
 
 def test_back_translation_alone_keeps_the_real_rows(train, data, models, asked, stores, tmp_path):

@@ -10,10 +10,11 @@ from unigen.console import note, progress_bar
 from unigen.errors import UserError
 from unigen.generator import Generator
 from unigen.outputs import Output
-from unigen.storage import replacing
+from unigen.storage import replacing, write_text
 from unigen.streams import Example
 
 CHUNK = 4096  # inputs between saves; a resumed labelling has the same chunks, and so the same batches
+KEY = ".key"  # the suffix of the file that has the `labelling_key`
 
 type Label = dict[str, str]
 """The streams that a teacher wrote; none if it refused the input or did not finish."""
@@ -42,6 +43,32 @@ def labels_for(
     if len(labels) < len(known) or not all("source" in label for label in labels[len(known) :]):
         raise UserError(f"the training data has changed since {path} was labelled; start a new run")
     return labels[: len(known)], labels[len(known) :]
+
+
+def labelling_key(settings: object, examples: Sequence[Example]) -> str:
+    """Equal for two labellings of the same examples. Empty if any value is neither a text nor a file."""
+    digest = hashlib.sha256(repr(settings).encode())
+    for example in examples:
+        for name, value in example.items():
+            if isinstance(value, str):
+                marks: object = getattr(value, "__dict__", None)  # a tag or a context
+            elif isinstance(value, Path) and value.is_file():
+                marks = value.stat().st_size, value.stat().st_mtime_ns
+            else:
+                return ""
+            digest.update(repr((name, value, marks)).encode())
+    return digest.hexdigest()
+
+
+def reuse_labels(path: Path, earlier: Path | None, key: str) -> None:
+    """Note the key of the labels to come at `path`, and copy an `earlier` run's if they have the same."""
+    write_text(path.with_suffix(KEY), key)
+    if not (key and earlier and earlier.is_file() and earlier.with_suffix(KEY).is_file()):
+        return
+    if earlier.with_suffix(KEY).read_bytes() == key.encode():
+        with replacing(path) as draft:
+            earlier.copy(draft)
+        note(f"The teacher has labelled these inputs before, so {earlier} is used again.")
 
 
 def _label(path: Path, teacher: Generator, examples: Sequence[Example]) -> list[Label]:

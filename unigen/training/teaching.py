@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 
+from unigen.checkpoint import Checkpoint
 from unigen.config import without
 from unigen.console import note
 from unigen.data.files import read_records
@@ -16,7 +17,7 @@ from unigen.task import Task
 from unigen.training import complexity
 from unigen.training.config import RunConfig
 from unigen.training.folder import WORK
-from unigen.training.labelling import Label, labels_for
+from unigen.training.labelling import Label, labelling_key, labels_for, reuse_labels
 from unigen.training.recombination import recombine
 from unigen.training.state import STATE
 
@@ -87,13 +88,14 @@ class Teaching:
             count = round(config.recombined * len(rows))
             return [{"source": text} for text in recombine(texts, count, config.seed)]
 
-        by_teacher = []
+        examples, by_teacher = [row.example for row in known], []
         spliced: dict[str, tuple[str, list[Label]]] = {}  # by source: its origin and its labels
         for number, teacher in enumerate(self.teachers, 1):
-            path = self.folder / (LABELS.with_stem(f"labels-{number}") if number > 1 else LABELS)
-            labels, whole = labels_for(
-                path, partial(self.load, teacher), [row.example for row in known], splices
-            )
+            name = LABELS.with_stem(f"labels-{number}") if number > 1 else LABELS
+            if not (path := self.folder / name).exists():
+                init = self.helpers.get("init")
+                reuse_labels(path, init and init / name, self._key(teacher, examples, len(rows)))
+            labels, whole = labels_for(path, partial(self.load, teacher), examples, splices)
             by_teacher.append(labels)
             for line, example in enumerate(whole, len(known) + 1):
                 spliced.setdefault(example["source"], (f"{path}:{line}", []))[1].append(example)
@@ -105,6 +107,13 @@ class Teaching:
         pairs = zip(rows, taught, strict=False)
         kept = [new or row for row, new in pairs if new or row.example.get("target") != ""]
         return kept, [row for row in added if row]
+
+    def _key(self, folder: Path, examples: Sequence[Example], rows: int) -> str:
+        teacher, config = Checkpoint(folder), self.config
+        settings = [teacher.checksum, teacher.options["task"], teacher.options["decoder"]]
+        settings += [config.teacher_decoder, config.task.get("prefix") or ""]
+        splicing = config.recombined and (config.recombined, config.seed, rows)
+        return labelling_key([settings, splicing], examples)
 
     def with_references(self, valid: Sequence[Row]) -> list[Row]:
         """Validation rows that have no targets, with the first teacher's outputs as theirs."""
