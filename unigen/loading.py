@@ -41,6 +41,7 @@ class LoadConfig:
     precision: Literal["auto", "fp32", "int8", "bf16"] = "auto"
     """`auto` is int8 on ONNX Runtime and fp32 on PyTorch."""
     device: str = "cpu"
+    """As PyTorch names it, such as `cuda:1`."""
     threads: Count | None = None
     """By default the cores that this process may use."""
     batch_size: Count | None = None
@@ -50,6 +51,7 @@ class LoadConfig:
     timestamps: bool = False
     """Give each recognised word its time and confidence."""
     decoder: dict[str, Any] = field(default_factory=dict)
+    """Another search than the checkpoint's, or changes to its options."""
     task: dict[str, Any] = field(default_factory=dict)
     """The task's limits, such as `task.max_tokens`."""
     rerank: tuple[str, ...] = ()

@@ -38,7 +38,9 @@ TRAINING = {"rate": 0.003, "warmup_steps": 20, "batch_tokens": 800, "decay": 0.7
 @dataclass(frozen=True, kw_only=True, slots=True)
 class AccelerateConfig:
     checkpoint: str
+    """A left-to-right model's folder, or `hf:NAME`."""
     out: str
+    """The folder to write, which must be new or empty."""
     input: str | None = None
     """A sample of your inputs, as for `generate`."""
     column: str | None = None

@@ -28,14 +28,18 @@ ERROR_RATES = ("wer", "cer", "repeated_words", "empty_outputs")
 @dataclass(frozen=True, kw_only=True, slots=True)
 class BenchConfig:
     checkpoint: str
+    """One, or a list to compare."""
     input: str | None = None
+    """The inputs to time, as for `generate`."""
     ref: str | None = None
+    """One or more files, with a reference for each input."""
     data: dict[str, Any] = field(default_factory=dict)
     """A test set in place of `input` and `ref`, as for `evaluate`."""
     split: Literal["test", "valid"] | None = None
     metric: str | None = None
     """The score to plot; by default the task's main one."""
     out: str | None = None
+    """A new folder for the table and the plot."""
     format: Format = "text"
 
     def __post_init__(self) -> None:

@@ -29,7 +29,9 @@ OUTPUT_HEADERS = ("hyp", "hypothesis", "prediction")
 @dataclass(frozen=True, kw_only=True, slots=True)
 class EvaluateConfig:
     checkpoint: str
+    """A checkpoint's folder, or `hf:NAME`."""
     data: dict[str, Any] = field(default_factory=dict)
+    """The data to score on; by default the checkpoint's own."""
     split: Literal["test", "valid"] = "test"
     tokenised_bleu: str | None = None
     """Also give the papers' BLEU: `wmt14`, `iwslt14`, or the code of the language to tokenise."""
@@ -41,10 +43,13 @@ class EvaluateConfig:
 @dataclass(frozen=True, kw_only=True, slots=True)
 class ScoreConfig:
     task: dict[str, Any]
+    """The task whose metrics to use."""
     hyp: str
     """One file, or several to test against the first."""
     ref: str = ""
+    """One file of references, or several."""
     source: str | None = None
+    """The inputs, for a metric that reads them."""
     hyp_column: str | None = None
     """The header of the outputs, where `hyp` is a table."""
     ref_column: tuple[str, ...] = ()
@@ -52,9 +57,13 @@ class ScoreConfig:
     source_column: str | None = None
     """The header of the sources."""
     tokenised_bleu: str | None = None
+    """As for `evaluate`."""
     metrics: tuple[str, ...] = ()
+    """Further ones, beside the task's own."""
     resamples: Count | None = None
+    """Of the bootstrap that compares several `hyp`, by default 1,000."""
     seed: Natural | None = None
+    """Of those resamples, by default sacreBLEU's."""
     format: Format = "text"
 
 

@@ -27,7 +27,9 @@ CARRIED = {"decoder": "lm", "task": "vocoder"}
 @dataclass(frozen=True, kw_only=True, slots=True)
 class ExportConfig:
     checkpoint: str
+    """A checkpoint's folder, or `hf:NAME`."""
     out: str
+    """The folder to write, which must be new or empty."""
     precision: Literal["auto", "int8", "fp32"] = "auto"
     """Build this engine as well as the default one."""
     decoder: dict[str, Any] = field(default_factory=dict)

@@ -31,16 +31,19 @@ from unigen.spreading import load_shared
 @dataclass(frozen=True, kw_only=True, slots=True)
 class GenerateConfig:
     checkpoint: str
+    """A checkpoint's folder, or `hf:NAME`."""
     input: str = ""
     """A model of the task text_diffusion needs none."""
     column: str | None = None
     """The header of the inputs, where `input` is a table."""
     output: str | None = None
+    """A file, by default standard output; a folder for speech, or for several recordings' subtitles."""
     terms: str = ""
     """Words or phrases that an editing or masked model must write, or that a CTC beam favours."""
     draft: str | None = None
     """A file with a line to start from for each input."""
     overwrite: bool = False
+    """Replace output files that exist."""
     format: Literal["text", "jsonl", "srt", "vtt"] = "text"
 
 

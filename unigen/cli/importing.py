@@ -30,6 +30,7 @@ GAINS = (1.0, 0.3, 0.05)  # of the synthetic speech, since the user's level is n
 @dataclass(frozen=True, kw_only=True, slots=True)
 class ImportConfig(Files):
     out: str
+    """The folder to write, which must be new or empty."""
     calibration: str | None = None
     """Recordings that set the int8 scales, as for `generate input=`. By default, the demo corpus."""
 

@@ -15,6 +15,7 @@ from unigen.errors import UserError, unknown_name
 @dataclass(frozen=True, kw_only=True, slots=True)
 class ListConfig:
     task: dict[str, Any] = field(default_factory=dict)
+    """Show only what fits this task."""
     format: Format = "text"
 
 

@@ -37,6 +37,7 @@ HELD_OUT = 60  # sentences, for validation and again for test
 @dataclass(frozen=True, kw_only=True, slots=True)
 class NewConfig:
     out: str | None = None
+    """The package's folder; by default the task's name."""
 
 
 def new(arguments: Sequence[str]) -> None:

@@ -20,7 +20,9 @@ from unigen.serving.limits import Limits
 @dataclass(frozen=True, kw_only=True, slots=True)
 class ServeConfig(Limits):
     checkpoint: str
+    """A checkpoint's folder, or `hf:NAME`."""
     host: str = "127.0.0.1"
+    """The address to listen on."""
     port: Annotated[int, Meta(ge=0, le=65535)] = 8000
     """0 takes any free one."""
     api_key: str | None = None

@@ -31,7 +31,9 @@ SPACES = {"char": "<space>", "bpe": "▁", "word": None}
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Files:
     config: str
+    """The `config.yaml` that ESPnet's training wrote."""
     weights: str
+    """The model's file, such as `valid.acc.ave.pth`."""
     bpemodel: str | None = None
     """The SentencePiece model, if it is not where the configuration says."""
     stats: str | None = None

@@ -8,6 +8,7 @@ from unigen.config import Count, Positive
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Limits:
     max_body_mb: Positive = 25.0
+    """Of one request."""
     max_audio_seconds: Positive = 600.0
     """Of all the recordings in one request."""
     max_inputs: Count = 256

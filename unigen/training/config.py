@@ -14,6 +14,7 @@ RECIPE = "recipe:"
 @dataclass(frozen=True, kw_only=True, slots=True)
 class TrainConfig:
     max_steps: Count | None = None
+    """The budget in updates."""
     max_minutes: Positive | None = None
     """With both set, training ends at the first; with neither, after ten minutes."""
     stop_after: Count | None = None
@@ -27,10 +28,13 @@ class TrainConfig:
     parallel: Literal["ddp", "fsdp"] = "ddp"
     """Under torchrun, each process holds the whole model (`ddp`) or a shard of it (`fsdp`)."""
     rate: Positive = 4e-3
+    """The learning rate at its peak."""
     warmup_steps: Natural = 100
+    """The steps over which the rate rises to that."""
     decay: Share = 0.6
     """The share of the budget, at its end, over which the rate falls to zero."""
     weight_decay: NonNegative = 0.1
+    """Decoupled from the gradient, as in AdamW."""
     clip: Positive = 1.0
     """The largest gradient norm."""
     averaging: Share = 0.05
@@ -60,18 +64,24 @@ class TrainConfig:
 @dataclass(frozen=True, kw_only=True, slots=True)
 class RunConfig:
     task: dict[str, Any] = field(default_factory=dict)
+    """`task=NAME` and its options."""
     model: dict[str, Any] = field(default_factory=dict)
+    """`model=PRESET`, its sizes and its heads' options."""
     decoder: dict[str, Any] = field(default_factory=dict)
+    """The search for validation, which becomes the checkpoint's default."""
     loss: dict[str, Any] = field(default_factory=dict)
     """The losses that take the place of the heads' own, and `loss.NAME.OPTION`. Only the heads store it."""
     data: dict[str, Any] = field(default_factory=dict)
+    """`data=CORPUS`, or files such as `data.train`."""
     train: TrainConfig = field(default_factory=TrainConfig)
     seed: Natural = 0
+    """Of the first weights, the order of batches and all noise."""
     init: str | None = None
     """A checkpoint whose vocabulary, sizes and weights to start from."""
     teacher: str | tuple[str, ...] | None = None
     """Checkpoints whose outputs replace the training targets. The first is the default for `init`."""
     teacher_decoder: dict[str, Any] = field(default_factory=dict)
+    """The search by which teachers label; by default each one's own."""
     recombined: NonNegative = 0.0
     """For each training row, let the teacher label this many more inputs, spliced from the others."""
     extra_sources: tuple[str, ...] = ()
@@ -83,14 +93,19 @@ class RunConfig:
     extra_targets: tuple[str, ...] = ()
     """Files of target-language text for the backward teacher to translate back."""
     device: str = "auto"
+    """`auto` takes a CUDA device if there is one."""
     threads: Count | None = None
+    """By default this process's share of the cores."""
     out: str | None = None
     """By default a new folder under `runs/`."""
     resume: bool = False
+    """Go on with the run in `out`."""
     recipe: str | None = None
+    """A preset for a whole run, from `unigen list recipes`."""
     config: str | None = None
     """A YAML file of these options."""
     dry_run: bool = False
+    """Print every option with its value, and stop."""
 
     @property
     def teachers(self) -> tuple[str, ...]:
