@@ -101,6 +101,13 @@ def test_repeats_are_merged_before_rescoring():
     assert float(found.scores[-1]) == pytest.approx(np.exp(np.mean(last)), rel=1e-4)
 
 
+def test_the_consensus_is_kept_whatever_the_rescorer_says():
+    model = random_model(ORTHROS, 0)
+    agreed = search(model, name="mask_predict", lengths=5, consensus=True)[0]
+    assert search(model, name="orthros_cmlm", consensus=True)[0] == agreed
+    assert search(model, name="orthros_cmlm")[0] != agreed
+
+
 def test_an_empty_slot_never_wins():
     model = random_model(ORTHROS, 0)
     scores = proposals(model, name="orthros_ctc", symbols=1)[1].scores.reshape(len(SOURCES), -1)

@@ -2,8 +2,10 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from unigen.codecs.base import Codec, TokenCodec
 from unigen.config import Options
@@ -19,9 +21,14 @@ class Proposer(Decoder):
     def propose(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
         """The same number of candidates for each row, row by row. A negative score marks an empty slot."""
 
+    def ranks(self, engine: Engine, found: Hypotheses, count: int) -> Array:
+        """Of each row's `count` candidates, the highest wins."""
+        return found.scores
+
     def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
-        candidates = self.propose(engine, batch, trace)
-        return keep_best(engine, candidates, candidates.scores, len(batch))
+        found = self.propose(engine, batch, trace)
+        ranks = self.ranks(engine, found, found.scores.shape[0] // len(batch))
+        return keep_best(engine, found, ranks, len(batch))
 
 
 def keep_best(engine: Engine, candidates: Hypotheses, ranks: Array, rows: int) -> Hypotheses:
@@ -54,6 +61,12 @@ def listed(
     return Hypotheses({"target": target}, scores, engine.full((len(slots),), 1))
 
 
+def rows_of(engine: Engine, stream: Stream) -> list[NDArray[Any]]:
+    """Each row on the host, without its padding."""
+    stream = stream.map(engine.to_numpy)
+    return [values[:length] for values, length in zip(stream.values, stream.lengths, strict=True)]
+
+
 def check_lengths(count: int, length_head: Options) -> None:
     if count > (most := int(length_head.get("classes", 256)) - 1):
         raise UserError(f"decoder.lengths={count} is more than the {most} that the model ranks")
@@ -77,14 +90,11 @@ def shorter_lengths(
     """
     if not any(BUDGET in request for request in batch.requests):
         return None
-    written, tried = (
-        target.map(engine.to_numpy),
-        engine.to_numpy(target.lengths if canvas is None else canvas),
-    )
+    tried = engine.to_numpy(target.lengths if canvas is None else canvas)
     lengths, each = tried.copy(), len(tried) // len(batch)
-    for place, (ids, size) in enumerate(zip(written.values, written.lengths, strict=True)):
+    for place, ids in enumerate(rows_of(engine, target)):
         budget = batch.requests[place // each].get(BUDGET)
-        if budget and (load := budget.load(budget.present(codec.decode(ids[:size])))) > 1:
+        if budget and (load := budget.load(budget.present(codec.decode(ids)))) > 1:
             lengths[place] = max(1, min(tried[place] - 1, round(tried[place] / load)))
     return engine.array(lengths) if (lengths < tried).any() else None
 

@@ -82,9 +82,6 @@ class CanvasSearch(Proposer):
             engine, self.codecs["target"].tokens(), canvas.tokens, canvas.lengths
         ), canvas.scores(engine)
 
-    def ranks(self, engine: Engine, found: Hypotheses, count: int) -> Array:
-        return found.scores
-
     @property
     def mask(self) -> int:
         return self.codecs["target"].tokens().mask

@@ -12,6 +12,7 @@ from unigen.codecs.phonemes import PAUSES, PhonemeCodec
 from unigen.codecs.prosody import ENERGY, LONGEST_SECONDS, PITCH, PROSODY, SECONDS, SPEED, Factors
 from unigen.data.batching import cut
 from unigen.decoder import Decoder, Trace
+from unigen.decoders.candidates import rows_of
 from unigen.engine import Engine
 from unigen.errors import UserError
 from unigen.streams import Batch, Hypotheses
@@ -93,11 +94,10 @@ class Durations(Decoder):
         if trace:
             raise UserError("trace=true shows text, and this model writes speech in one pass")
         phonemes = self.codec.phonemes
-        source, prosody = (batch[name].map(engine.to_numpy) for name in ("source", PROSODY))
-        rows = [ids[:length] for ids, length in zip(source.values, source.lengths, strict=True)]
+        rows, prosody = rows_of(engine, batch["source"]), engine.to_numpy(batch[PROSODY].values)
         sentences = []
         for row, ids in enumerate(rows):
-            asked = prosody.values[row] * [self.config.speed, self.config.pitch, self.config.energy, 1]
+            asked = prosody[row] * [self.config.speed, self.config.pitch, self.config.energy, 1]
             for part in sentences_of(ids, phonemes):
                 own, asked = np.split(asked, [phonemes.spoken[part].sum()])
                 sentences.append(Sentence(row, part, own))

@@ -15,6 +15,7 @@ from unigen.decoders.candidates import (
     collapse,
     likeliest_lengths,
     penalised,
+    rows_of,
 )
 from unigen.decoders.canvas_search import CanvasSearch, Opening, generator_for, requests_of, source_inputs
 from unigen.decoders.consensus import agreement
@@ -104,8 +105,7 @@ class LengthBeam(CanvasSearch):
     def ranks(self, engine: Engine, found: Hypotheses, count: int) -> Array:
         if not self.config.consensus or count < 3:  # two agree with each other alike
             return found.scores
-        target = found.streams["target"].map(engine.to_numpy)
-        rows = [ids[:length].tolist() for ids, length in zip(target.values, target.lengths, strict=True)]
+        rows = [ids.tolist() for ids in rows_of(engine, found.streams["target"])]
         return engine.array(np.concatenate([agreement(own) for own in batched(rows, count, strict=True)]))
 
     def context_for_rehearsal(self, engine: Engine, batch: Batch) -> Sequence[Array]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from unigen.config import Count, Share
 from unigen.decoder import Decoder, Trace
-from unigen.decoders.candidates import Proposer, keep_best
+from unigen.decoders.candidates import Proposer
 from unigen.decoders.context import pack, unpack
 from unigen.decoders.ctc_beam import CtcBeam, likeliest_symbols
 from unigen.decoders.mask_predict import MaskPredict, fill, plan
@@ -83,8 +83,7 @@ class Rescored(Proposer):
         return replace(found, scores=xp.where(own < 0, own, scores), passes=found.passes + 1)
 
     def search(self, engine: Engine, batch: Batch, trace: Trace | None = None) -> Hypotheses:
-        found = self.propose(engine, batch, trace)
-        chosen = keep_best(engine, found, found.scores, len(batch))
+        chosen = Proposer.search(self, engine, batch, trace)  # a canvas's own would skip `propose`
         if trace:
             trace(engine.arange(len(batch)), chosen.streams["target"])
         return chosen

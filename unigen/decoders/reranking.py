@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from unigen.codecs.base import Codec, TokenCodec
 from unigen.codecs.constraints import Controls
 from unigen.decoder import Decoder, Trace
-from unigen.decoders.candidates import Proposer, keep_best
+from unigen.decoders.candidates import Proposer, keep_best, rows_of
 from unigen.engine import Engine
 from unigen.streams import Array, Batch, Hypotheses, Stream
 
@@ -89,11 +89,6 @@ def respell(row: Row | str, own: Codec, other: Codec) -> Row:
     return other.encode(row if isinstance(row, str) else own.decode(row))
 
 
-def _rows(engine: Engine, stream: Stream) -> list[Row]:
-    stream = stream.map(engine.to_numpy)
-    return [values[:length] for values, length in zip(stream.values, stream.lengths, strict=True)]
-
-
 class Reranked(Decoder):
     """Ranks a proposer's candidates by the rerankers' mean log-probability, mixed with its own score."""
 
@@ -119,8 +114,8 @@ class Reranked(Decoder):
         count, slots = len(own) // len(batch), np.flatnonzero(own >= 0)
         texts_given = [request["source"] for request in batch.requests]
         reads_text = texts_given and isinstance(self.codecs["source"], TokenCodec)
-        sources: Sequence[Row | str] = texts_given if reads_text else _rows(engine, batch["source"])
-        candidates = _rows(engine, found.streams["target"])
+        sources: Sequence[Row | str] = texts_given if reads_text else rows_of(engine, batch["source"])
+        candidates = rows_of(engine, found.streams["target"])
         outputs = [self.codecs["target"].decode(candidates[slot]) for slot in slots]
 
         distinct: dict[tuple[int, Any], int] = {}  # a row's candidates often repeat
