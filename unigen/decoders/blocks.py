@@ -10,7 +10,7 @@ from unigen.decoders.canvas_search import CanvasSearch, Opening, source_inputs
 from unigen.decoders.context import flatten, pair_up, unpack
 from unigen.decoders.greedy import until_end
 from unigen.decoders.refinement import Canvas, Pass, rehearse_pass, split_pass, write
-from unigen.decoders.unmasking import Order, unmask
+from unigen.decoders.unmasking import UnmaskingConfig, unmask
 from unigen.engine import Engine, Stage
 from unigen.streams import Array, Batch, Stream
 
@@ -59,7 +59,7 @@ class Blocks(CanvasSearch):
     """Left to right by blocks, each unmasked in a few passes, until the model ends the text."""
 
     @dataclass(frozen=True, kw_only=True)
-    class Config(Order):
+    class Config(UnmaskingConfig):
         """`iterations` counts the passes of one block."""
 
     needs = ("blocks",)

@@ -44,7 +44,7 @@ class LanguageModel(Protocol):
     def end(self, state: Any) -> float: ...
 
 
-class TokenModel:
+class TokenScorer:
     """N-grams over the codec's own ids."""
 
     def __init__(self, ngrams: Ngrams, codec: TokenCodec) -> None:
@@ -60,7 +60,7 @@ type Spelling = tuple[History, bytes, float]
 """The finished words, the word being written, and what has been charged for it so far."""
 
 
-class WordModel:
+class WordScorer:
     """N-grams over words. An unfinished word is charged as the commonest word that it may become, and
     the difference is settled when it ends, so that hypotheses compare fairly in the middle of words."""
 
@@ -140,10 +140,10 @@ def open_language_model(
     if is_arpa(file):
         if order is not None:
             raise UserError(f"{file} is an ARPA file, which has its own order; leave out lm_order")
-        return WordModel(_cached(file, b"", lambda: read_arpa(file)), codec)
+        return WordScorer(_cached(file, b"", lambda: read_arpa(file)), codec)
     order = order or ORDER
     settings = repr((order, codec.start, *map(codec.spelling, range(codec.size)))).encode()
-    return TokenModel(_cached(file, settings, lambda: _estimate(file, codec, order)), codec)
+    return TokenScorer(_cached(file, settings, lambda: _estimate(file, codec, order)), codec)
 
 
 def _estimate(file: Path, codec: TokenCodec, order: int) -> Ngrams:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
+from unigen.decoders.context import unpack
 from unigen.drafting.drafters import Drafter
 from unigen.drafting.tree import Guess
 from unigen.drafting.writing import Writer
@@ -30,10 +31,8 @@ def read_for_blocks(model: Model, states: Tensor, lengths: Tensor) -> Sequence[T
 
 
 def block(model: Model, states: Tensor, tokens: Tensor, *context: Tensor) -> Sequence[Tensor]:
-    from unigen.nn.transformer import Context
-
     head = model.heads["block_draft"]
-    return tuple(head.candidates(head(states[:, None], tokens[:, None], Context.of(context))[:, 0]))
+    return tuple(head.candidates(head(states[:, None], tokens[:, None], unpack(context))[:, 0]))
 
 
 class Medusa(Drafter):

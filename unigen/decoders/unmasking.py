@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -25,7 +25,7 @@ THRESHOLD, NEVER = 0.9, 2.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Order:
+class UnmaskingConfig:
     order: Literal["schedule", "confidence", "threshold"] | None = None
     """Which masks open: any at random, the surest few, or all that pass the threshold and the surest one."""
     iterations: Count | None = None
@@ -55,13 +55,13 @@ def unmask(
     stage: Stage,
     canvas: Canvas,
     context: Sequence[Array],
-    options: Any,
+    options: UnmaskingConfig,
     *,
     usual: str,
     mask: int,
     trace: Trace | None,
 ) -> Array:
-    """Fill a canvas as `Order` options say. By default samples follow the schedule, and others `usual`."""
+    """Fill a canvas as the `options` say. By default samples follow the schedule, and others `usual`."""
     is_drawn = canvas.chooser and canvas.chooser.jobs[0].draw
     order = options.order or (
         "threshold" if options.threshold is not None else "schedule" if is_drawn else usual
@@ -94,7 +94,7 @@ class Unmask(LengthBeam):
     """Open masks on a schedule, by confidence or by threshold, and never close one again."""
 
     @dataclass(frozen=True, kw_only=True)
-    class Config(Order, LengthBeam.Config):
+    class Config(UnmaskingConfig, LengthBeam.Config):
         pass
 
     stages = (plan, fill_above)
