@@ -35,6 +35,7 @@ class BagOfNgrams(Criterion):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(FineTuning):
         n: Count = 2
+        """The tokens in an n-gram."""
 
     reads = ("positions",)
 
@@ -51,7 +52,9 @@ class Eisl(Criterion):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(FineTuning):
         n: tuple[Count, ...] = (2, 3, 4)
+        """The sizes of n-gram, whose losses are averaged."""
         temperature: Positive = 1.0
+        """Of the softmax over an n-gram's positions; lower favours the best one more."""
         gumbel: bool = True
         """Add Gumbel noise to the choice of position."""
 
@@ -67,9 +70,7 @@ class Eisl(Criterion):
         for n in self.config.n:
             count = starts(lengths, n)
             real, placed = within(count, scores.shape[1]), windows(scores, n) / n  # (batch, position, n-gram)
-            choice = placed
-            if self.config.gumbel:
-                choice = placed - (-lesson.noise.uniform(*placed.shape[1:]).clamp(min=1e-9).log()).log()
+            choice = placed + lesson.noise.gumbel(*placed.shape[1:]) if self.config.gumbel else placed
             shares = (choice / self.config.temperature).masked_fill(~real[..., None], ctc.DEAD).softmax(dim=1)
             total = total - ((shares * placed).sum(dim=1) * real).sum(dim=1) / count.clamp(min=1)
         return or_likelihood(total * lengths / len(self.config.n), prediction, min(self.config.n))

@@ -15,12 +15,9 @@ from unigen.errors import UserError
 from unigen.model import Briefing, Lesson, Loss, Parts
 from unigen.models.chunkers import MarkerChunker, ParseChunker
 from unigen.models.plan import PlanHead
+from unigen.models.tokens import id_lists
 from unigen.nn.encoder import Memory
 from unigen.streams import Batch, Stream
-
-
-def _rows(stream: Stream) -> list[list[int]]:
-    return [ids[:length] for ids, length in zip(stream.values.tolist(), stream.lengths.tolist(), strict=True)]
 
 
 def _numbered(config: ChunksHead.Config) -> dict[int | str | None, int]:
@@ -58,7 +55,7 @@ class ChunksHead(PlanHead):
         name = self.config.stream
         sample = [(frames, Batch({name: batch[name]}, batch.rows)) for frames, batch in sample]
         super().fit(sample)
-        targets = [ids for _, batch in sample for ids in _rows(batch[name])]
+        targets = [ids for _, batch in sample for ids in id_lists(batch[name])]
         labels = self._read_parses(targets) if self.config.parses else []
         if self.config.marker_ids is None or len(self.config.marker_ids) != self.config.markers:
             markers = self.by_markers.commonest(targets, self.config.markers)
@@ -82,7 +79,7 @@ class ChunksHead(PlanHead):
     def derive(self, target: Stream, limits: Sequence[int]) -> tuple[Tensor, int]:
         """The plan (batch, steps, 1) under each row's limit on sizes, and how many rows had no parse."""
         numbers, rows, unparsed = _numbered(self.config), [], 0
-        for ids, longest in zip(_rows(target), limits, strict=True):
+        for ids, longest in zip(id_lists(target), limits, strict=True):
             chunks = self.by_parses.cut(ids, longest) if self.by_parses.lines else None
             if chunks is None:
                 chunks = self.by_markers.cut(ids, self.config.marker_ids or (), longest)

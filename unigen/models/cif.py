@@ -1,6 +1,7 @@
 """The head that gathers frames into one vector a token, and writes them all at once (Paraformer)."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import torch
@@ -8,11 +9,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from unigen.config import NonNegative, Options, Share
+from unigen.losses.log_softmax import at_least_fp32
 from unigen.losses.predictions import Positions
 from unigen.model import Lesson, Loss, Parts
 from unigen.models.parallel import ParallelHead
 from unigen.nn.encoder import Memory
-from unigen.nn.layers import within
 from unigen.streams import Batch
 
 TAIL = 0.45  # added after the last frame, so that a token that is most of the way there fires
@@ -54,24 +55,13 @@ class CifHead(ParallelHead):
         padded = F.pad(memory.states * real[..., None], (0, 0, 1, 1))
         near = torch.cat([padded[:, :-2], padded[:, 1:-1], padded[:, 2:]], dim=2)
         logits: Tensor = self.firing(F.relu(self.convolution(near)))[..., 0]
-        return logits.to(torch.promote_types(logits.dtype, torch.float32)).sigmoid() * real
+        return at_least_fp32(logits).sigmoid() * real
 
     def loss(self, memory: Memory, batch: Batch, lesson: Lesson) -> Loss:
         target, weights = batch[self.config.stream], self.weights(memory)
         counts, size = weights.sum(dim=1), target.values.shape[1]
         scaled = weights * (target.lengths / counts.clamp(min=1e-6))[:, None]
         canvas = Memory(integrate(scaled, memory.states, size), target.lengths.clamp(min=1))
-
-        def predict(states: Tensor) -> Positions:
-            return Positions(
-                states=states,
-                lengths=target.lengths,
-                target=target,
-                hidden=within(target.lengths, size),
-                output=self.output,
-                blank=self.codec.blank,
-                smoothing=self.config.smoothing,
-            )
-
+        predict = partial(self.all_hidden, target=target, smoothing=self.config.smoothing)
         losses, _ = self.learn(canvas, self.read(memory), predict, lesson)
         return Loss(losses.sum() + self.config.counting * (counts - target.lengths).abs().sum())

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from unigen.losses.log_softmax import at_least_fp32
 from unigen.model import Lesson
-from unigen.models.corruption import choose
 from unigen.nn.layers import within
 from unigen.streams import Stream
 
@@ -39,7 +38,7 @@ class Exercise:
     def some(self) -> Tensor:
         """Between one position and all of them."""
         counts = (self.draw_for_rows()[:, 0] * self.target.lengths).long() + 1
-        return choose(self.real, counts, self.lesson.noise)
+        return self.lesson.noise.choose(self.real, counts)
 
     def weights(self, masked: Tensor) -> Tensor:
         """(batch,) what makes the losses at `some` masks an estimate of the whole target's, in any order."""

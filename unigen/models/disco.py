@@ -8,7 +8,6 @@ from torch import Tensor
 
 from unigen.config import Options, Share
 from unigen.losses.choice import Objective
-from unigen.losses.predictions import Positions
 from unigen.model import Head, Lesson, Loss, Parts
 from unigen.models.tokens import TokenHead
 from unigen.nn.encoder import Memory
@@ -53,13 +52,5 @@ class DiscoHead(TokenHead):
         target = batch[self.config.stream]
         time = target.values.shape[1]
         sees = lesson.noise.uniform(time, time) < lesson.noise.uniform(time, 1)  # any number, equally often
-        prediction = Positions(
-            states=self.states(target.values, target.lengths, sees, self.read(memory)),
-            lengths=target.lengths,
-            output=self.output,
-            blank=self.codec.blank,
-            target=target,
-            hidden=within(target.lengths, time),
-            smoothing=self.config.smoothing,
-        )
-        return Loss(self.objective(prediction, lesson).sum())
+        states = self.states(target.values, target.lengths, sees, self.read(memory))
+        return Loss(self.objective(self.all_hidden(states, target, self.config.smoothing), lesson).sum())

@@ -14,7 +14,6 @@ from torch.nn import functional as F
 
 from unigen.config import NonNegative
 from unigen.model import Parts
-from unigen.models.corruption import choose
 from unigen.models.tokens import GrowingHead
 from unigen.nn.encoder import Memory
 from unigen.nn.layers import within
@@ -58,7 +57,7 @@ def random_subsequence(
     if plan is not None:
         inner = inner & ~F.pad(plan.values, (1, 1))
     counts = (noise.uniform(1)[:, 0] * (inner.sum(dim=1) + 1)).long()
-    kept = choose(inner, counts, noise) | (within(lengths, targets.shape[1]) & ~inner)
+    kept = noise.choose(inner, counts) | (within(lengths, targets.shape[1]) & ~inner)
     sizes = kept.sum(dim=1)
     places = kept.long().argsort(dim=1, descending=True, stable=True)[:, : int(sizes.max())]
     return Subsequence(

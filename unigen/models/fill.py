@@ -1,6 +1,7 @@
 """The head that writes a planned output in one pass."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 from torch import Tensor
@@ -12,7 +13,6 @@ from unigen.model import Lesson, Loss
 from unigen.models.parallel import ParallelHead
 from unigen.models.plan import PLAN
 from unigen.nn.encoder import Memory
-from unigen.nn.layers import within
 from unigen.nn.resampling import kernel_copy
 from unigen.streams import Batch
 
@@ -40,17 +40,6 @@ class FillHead(ParallelHead):
         if PLAN not in batch.streams:
             raise UserError("the fill head needs a head that plans: codes or chunks")
         target = batch[self.config.stream]
-
-        def predict(states: Tensor) -> Positions:
-            return Positions(
-                states=states,
-                lengths=target.lengths,
-                target=target,
-                hidden=within(target.lengths, states.shape[1]),
-                output=self.output,
-                blank=self.codec.blank,
-                smoothing=self.config.smoothing,
-            )
-
+        predict = partial(self.all_hidden, target=target, smoothing=self.config.smoothing)
         canvas = self.canvas(memory, batch[PLAN].values, target.lengths)
         return Loss(self.learn(canvas, self.read(memory), predict, lesson)[0].sum())

@@ -15,7 +15,6 @@ from unigen.errors import UserError
 from unigen.losses.cross_entropy import cross_entropy
 from unigen.model import Head, Lesson, Loss, Parts
 from unigen.models.causal import CausalHead, Shifted, shift
-from unigen.models.corruption import choose
 from unigen.models.tokens import TokenHead
 from unigen.nn.encoder import Memory
 from unigen.nn.layers import divide_down, within
@@ -73,7 +72,7 @@ class GapHead(TokenHead):
         tokens = F.pad(target.values, (0, stride)).where(within(target.lengths, time), self.codec.end)
         lengths = (divide_down(target.lengths, stride) + 1) * stride  # whole strides, with an end token
         real, places = within(lengths, time), torch.arange(time, device=tokens.device)
-        anywhere = choose(real, (lesson.noise.uniform(1)[:, 0] * lengths).long() + 1, lesson.noise)
+        anywhere = lesson.noise.choose(real, (lesson.noise.uniform(1)[:, 0] * lengths).long() + 1)
         masked = torch.where(_own_task(lesson)[:, None], real & (places % stride < stride - 1), anywhere)
         states = self.states(tokens.where(~masked, self.codec.mask), lengths, self.read(memory))
         return Loss(

@@ -13,7 +13,7 @@ from unigen.errors import UserError
 from unigen.losses.cross_entropy import cross_entropy
 from unigen.model import Briefing, Guide, Head, Lesson, Loss, Parts
 from unigen.models.causal import shift
-from unigen.models.tokens import TokenHead
+from unigen.models.tokens import TokenHead, id_lists
 from unigen.models.transcript import TranscriptHead
 from unigen.nn.encoder import Memory
 from unigen.nn.resampling import frames_at
@@ -80,7 +80,7 @@ class IntermediatesHead(TokenHead, Guide):
     def sampled(self, real: Stream, draft: Stream) -> Stream:
         """The draft where it is near enough to the real transcript, or there is none (CTC sampling)."""
         rows = []
-        for sides in zip(*map(_lists, (real, draft)), strict=True):
+        for sides in zip(*map(id_lists, (real, draft)), strict=True):
             is_near = Levenshtein.distance(*sides) <= self.config.sampling * len(sides[0])
             rows.append(is_near or not sides[0])
         drafted = torch.tensor(rows, device=real.lengths.device)
@@ -96,7 +96,3 @@ class IntermediatesHead(TokenHead, Guide):
         states = self._states(memory, real)[scored]
         loss = Loss(cross_entropy(states, self.output, shifted.following[scored], smoothing=SMOOTHING))
         return Briefing(self._appended(memory, self.sampled(real, self.draft(memory))), batch, loss)
-
-
-def _lists(stream: Stream) -> list[list[int]]:
-    return [row[:length] for row, length in zip(stream.values.tolist(), stream.lengths.tolist(), strict=True)]

@@ -21,9 +21,7 @@ class Gaussian(NamedTuple):
     log_scale: Tensor
 
     def sample(self, noise: Noise) -> Tensor:
-        shares = noise.uniform(*self.mean.shape[1:]).clamp(min=2**-25)  # the quantile of 0 is infinite
-        normal: Tensor = torch.special.ndtri(shares)
-        return self.mean + self.log_scale.exp() * normal
+        return self.mean + self.log_scale.exp() * noise.normal(*self.mean.shape[1:])
 
     def divergence(self, other: Gaussian) -> Tensor:
         """(batch, frames) KL(self || other), in nats."""

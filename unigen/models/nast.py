@@ -89,9 +89,7 @@ class NastHead(TokenHead):
         logits = (F.embedding(others, self.output.weight) * states[:, :, None]).sum(dim=3).float()
         keeping = F.logsigmoid(-gates)[..., None]
         scores = torch.cat([keeping, F.logsigmoid(gates)[..., None] + logits.log_softmax(dim=2)], dim=2)
-        soft = (scores - (-lesson.noise.uniform(*scores.shape[1:]).clamp(min=1e-9).log()).log()).softmax(
-            dim=2
-        )
+        soft = (scores + lesson.noise.gumbel(*scores.shape[1:])).softmax(dim=2)
         hard = F.one_hot(soft.argmax(dim=2), 1 + CHOICES)
         return torch.cat([gold[..., None], others], dim=2), hard + soft - soft.detach()
 

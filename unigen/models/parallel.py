@@ -13,7 +13,6 @@ from unigen.errors import UserError
 from unigen.losses.choice import Objective
 from unigen.losses.predictions import Alignment, Prediction
 from unigen.model import Head, Lesson, Parts
-from unigen.models.corruption import choose
 from unigen.models.tokens import TokenHead
 from unigen.nn.encoder import Memory
 from unigen.nn.layers import zeroed
@@ -140,4 +139,4 @@ class ParallelHead(TokenHead):
             passed = alignment.nodes >= 0
             wrong = (prediction.glimpse.tokens != alignment.tokens) & passed
         counts = (ratio * wrong.sum(dim=1) + lesson.noise.uniform(1)[:, 0]).long()  # rounds without bias
-        return alignment, choose(passed, counts, lesson.noise)
+        return alignment, lesson.noise.choose(passed, counts)

@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 
 from unigen.config import Count
+from unigen.losses.predictions import Positions
 from unigen.model import Head, Parts
 from unigen.nn.encoder import Memory
 from unigen.nn.layers import within
 from unigen.nn.transformer import Context, Transformer
 from unigen.nn.vocabulary import OutputLayer
-from unigen.streams import Batch
+from unigen.streams import Batch, Stream
 
 
 def token_counts(sample: Iterable[tuple[Tensor, Batch]], stream: str, size: int) -> Tensor:
@@ -22,6 +23,11 @@ def token_counts(sample: Iterable[tuple[Tensor, Batch]], stream: str, size: int)
     streams = (batch[stream] for _, batch in sample)
     ids = [own.values[within(own.lengths, own.values.shape[1])] for own in streams]
     return torch.cat(ids).bincount(minlength=size).float()
+
+
+def id_lists(stream: Stream) -> list[list[int]]:
+    """Each row without its padding."""
+    return [ids[:length] for ids, length in zip(stream.values.tolist(), stream.lengths.tolist(), strict=True)]
 
 
 class TokenHead(Head):
@@ -49,6 +55,18 @@ class TokenHead(Head):
     def condition(self, memory: Memory) -> list[Tensor]:
         """All that a pass needs of the source, computed once: arrays whose first axis is the batch."""
         return self.read(memory).arrays()
+
+    def all_hidden(self, states: Tensor, target: Stream, smoothing: float) -> Positions:
+        """The distribution on a canvas as long as the target, every token of which is to be predicted."""
+        return Positions(
+            states=states,
+            lengths=target.lengths,
+            target=target,
+            hidden=within(target.lengths, states.shape[1]),
+            output=self.output,
+            blank=self.codec.blank,
+            smoothing=smoothing,
+        )
 
     def run(
         self,

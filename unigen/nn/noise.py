@@ -32,5 +32,13 @@ class Noise:
         return torch.from_numpy((words >> np.uint64(40)).astype(np.float32) / 2**24).to(self.device)
 
     def normal(self, *shape: int) -> Tensor:
-        normal: Tensor = torch.special.ndtri(self.uniform(*shape).clamp(min=2**-25))
+        normal: Tensor = torch.special.ndtri(self.uniform(*shape).clamp(min=2**-25))  # ndtri(0) is infinite
         return normal
+
+    def gumbel(self, *shape: int) -> Tensor:
+        return -(-self.uniform(*shape).clamp(min=1e-9).log()).log()
+
+    def choose(self, among: Tensor, counts: Tensor) -> Tensor:
+        """(batch, time) bool: in each row, `counts` positions drawn evenly from those where `among` holds."""
+        order = self.uniform(among.shape[1]).where(among, 2.0).argsort(dim=1, stable=True)
+        return (order.argsort(dim=1) < counts[:, None]) & among
