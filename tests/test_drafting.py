@@ -12,11 +12,14 @@ from scipy.stats import chisquare
 from test_hub_generators import TEXTS, greedy, own_cache, saved, saved_whisper  # noqa: F401
 
 import unigen
+from unigen import plugins
 from unigen.checkpoint import Checkpoint
 from unigen.cli.arguments import parse
 from unigen.cli.main import run
+from unigen.config import build
 from unigen.drafting.drafters import Drafter
 from unigen.drafting.tree import Guess, Node, Record, best_size, grow
+from unigen.errors import UserError
 from unigen.training.run import train
 
 WORDS = "the cat sat on a mat dog ran".split()  # noqa: SIM905
@@ -118,6 +121,12 @@ def test_drafts_shrink_with_their_record_and_with_the_batch():
     for _ in range(40):
         record.learn(endless(), [7, 7, 7])
     assert len(grow(0, endless(), record, 0.1, 50)) > 3
+
+
+@pytest.mark.parametrize("head", ["block_draft", "pointer"])
+def test_a_head_s_own_width_must_suit_its_attention(head):
+    with pytest.raises(UserError, match="width=30 must be a multiple of 4"):
+        build(plugins.find("head", head).Config, {"width": 30})
 
 
 def test_accelerate_keeps_the_outputs_and_its_drafters_learn(tmp_path, capsys):

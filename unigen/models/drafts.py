@@ -22,6 +22,7 @@ from unigen.streams import Batch
 
 CANDIDATES, DECAY = 3, 0.8  # for each position; of a loss's weight with each position further
 MOST_BLOCKS = 32  # of one row in one step
+ATTENTION_HEADS = 4  # of the block drafter
 
 
 class DraftHead(Head, Borrowed):
@@ -118,10 +119,17 @@ class BlockDraftHead(DraftHead):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(DraftHead.Config):
         width: Count = 256
-        """Of its layers, whatever the model's."""
+        """Of its layers, whatever the model's: a multiple of 4."""
         layers: Count = 1
+        """Of the stack that fills a block."""
         glancing: Share = 0.3
         """The share of a block that training shows at first. It falls to nothing."""
+
+        def __post_init__(self) -> None:
+            if self.width % ATTENTION_HEADS:
+                raise UserError(
+                    f"the block drafter's width={self.width} must be a multiple of {ATTENTION_HEADS}"
+                )
 
     def __init__(self, config: Config, parts: Parts) -> None:
         super().__init__(config, parts)
@@ -132,7 +140,7 @@ class BlockDraftHead(DraftHead):
             nn.Linear(outer, width),
         )
         self.masks = nn.Embedding(config.ahead, width)
-        size = Size(width=width, attention_heads=4, feed_forward=2 * width, dropout=0.0)
+        size = Size(width=width, attention_heads=ATTENTION_HEADS, feed_forward=2 * width, dropout=0.0)
         self.stack = Transformer(size, config.layers, reads_source=True)
 
     def read(self, memory: Memory) -> Context:

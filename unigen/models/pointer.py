@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from unigen.config import Count, NonNegative, Share
 from unigen.derived.parses import Pointers
+from unigen.errors import UserError
 from unigen.model import Head, Lesson, Loss, Parts
 from unigen.nn.encoder import Memory
 from unigen.nn.layers import Size, within
@@ -19,6 +20,8 @@ from unigen.nn.transformer import Context, Transformer
 from unigen.nn.vocabulary import FORBIDDEN
 from unigen.streams import Batch
 
+ATTENTION_HEADS = 4
+
 
 class PointerHead(Head):
     """Predicts the length with a gated convolution, then every position of a canvas of masks at once."""
@@ -27,14 +30,21 @@ class PointerHead(Head):
     class Config(Head.Config):
         stream: str = "spans"
         mixing: Literal["attention", "convolution"] = "attention"
+        """How the canvas's positions read each other."""
         width: Count = 128
-        """Of its layers, whatever the encoder's."""
+        """Of its layers, whatever the encoder's: a multiple of 4."""
         classes: Count = 96
         """How many lengths are ranked, not counting the words that every tree copies."""
         length_weight: NonNegative = 2.0
         """Of the loss on the output's length."""
         smoothing: Share = 0.1
         """Of the length's label."""
+
+        def __post_init__(self) -> None:
+            if self.width % ATTENTION_HEADS:
+                raise UserError(
+                    f"the pointer head's width={self.width} must be a multiple of {ATTENTION_HEADS}"
+                )
 
     writes: ClassVar[tuple[str, ...]] = ("pointers",)
     helped_by = ("words",)
@@ -44,7 +54,7 @@ class PointerHead(Head):
         super().__init__(config, parts)
         assert isinstance(parts.codec, Pointers)
         width, self.copies_all = config.width, parts.codec.copies_all
-        size: Size = replace(parts.size, width=width, attention_heads=4, feed_forward=3 * width)
+        size: Size = replace(parts.size, width=width, attention_heads=ATTENTION_HEADS, feed_forward=3 * width)
         self.entry = nn.Sequential(nn.Linear(parts.size.width, width), nn.LayerNorm(width))
         self.gate, self.length = nn.Linear(3 * width, 2 * width), nn.Linear(2 * width, config.classes)
         self.stack = Transformer(size, parts.layers, reads_source=True)
