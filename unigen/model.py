@@ -176,11 +176,14 @@ class Model(nn.Module):
         width: Count = 192
         """Of each layer's states: a multiple of `attention_heads`."""
         attention_heads: Count = 4
+        """In each attention layer."""
         feed_forward: Count = 576
         """The inner width of each feed-forward block."""
         dropout: Share = 0.1
+        """The share of values that each layer drops in training; at most 0.9."""
         encoder: Literal["transformer", "conformer"] = "transformer"
         encoder_layers: Natural = 3
+        """Of unigen's own encoder."""
         decoder_layers: Count = 2
         """Of each head's stack, unless the head has `layers` of its own."""
         augmentation: Augmentation = field(default_factory=Augmentation)
@@ -218,12 +221,12 @@ class Model(nn.Module):
 
         source = codecs.get("source")
         self.encoder: Encoder | Backbone | None = None
-        kinds = [plugins.find("head", own.get("name", name)) for name, own in config.heads.items()]
-        if config.backbone and kinds and not any(kind.uses_encoder for kind in kinds):
+        uses_encoder = any(head_class(*own).uses_encoder for own in config.heads.items())
+        if config.backbone and config.heads and not uses_encoder:
             raise UserError(f"the model {config.name!r} has no encoder, so a pretrained one cannot apply")
         if config.backbone and source is not None:
             self.encoder = plugins.create("backbone", config.backbone, source, prefix="model.backbone.")
-        elif source is not None and any(kind.uses_encoder for kind in kinds):
+        elif source is not None and uses_encoder:
             self.encoder = Encoder(
                 size, config.encoder, config.encoder_layers, source, embedding["source"], config.augmentation
             )
@@ -234,7 +237,7 @@ class Model(nn.Module):
             stack = partial(self.encoder.decoder, frozen=config.pretrained_decoder == "frozen")
         self.heads: Any = nn.ModuleDict()
         for name, options in config.heads.items():
-            stream = stream_of(plugins.find("head", options.get("name", name)), options)
+            stream = stream_of(head_class(name, options), options)
             parts = Parts(
                 size, config.decoder_layers, codecs[stream], embedding[stream], codecs, stack, config.backbone
             )
@@ -305,6 +308,12 @@ class Model(nn.Module):
         return {name: as_options(head.config) for name, head in self.heads.items()}
 
 
+def head_class(name: str, options: Options) -> type[Head]:
+    """The plugin of one of `model.heads`."""
+    head: type[Head] = plugins.find("head", options.get("name", name))
+    return head
+
+
 def stream_of(head: type[Head], options: Options) -> str:
     """The stream that a head with these options writes."""
     return str(options.get("stream") or head.Config.__dataclass_fields__["stream"].default)
@@ -314,7 +323,7 @@ def codecs_for(heads: Mapping[str, Options], codecs: Mapping[str, Codec]) -> dic
     """A task's codecs, without the derived ones that no head uses."""
     used = set()
     for name, options in heads.items():
-        head = plugins.find("head", options.get("name", name))
+        head = head_class(name, options)
         used |= {stream_of(head, options), *head.helped_by}
     return {name: codec for name, codec in codecs.items() if name in used or not codec.is_derived}
 
@@ -324,7 +333,7 @@ def misfit(heads: Mapping[str, Options], codecs: Mapping[str, Codec]) -> str | N
     if "source" in codecs and codecs["source"].kind not in Encoder.reads:
         return f"no front end reads {codecs['source'].kind}"
     for name, options in heads.items():
-        head = plugins.find("head", options.get("name", name))
+        head = head_class(name, options)
         stream = stream_of(head, options)
         if stream not in codecs:
             return f"its {name} head writes the stream {stream!r}, which the task does not have"

@@ -66,6 +66,7 @@ class Coco(Criterion):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(FineTuning):
         ctc_share: Share = 0.1
+        """CTC's share of the loss. The rest is the cross-entropy."""
 
     reads = ("frames",)
 

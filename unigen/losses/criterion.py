@@ -18,6 +18,7 @@ class Criterion(ABC):
         """A subclass's own `Config` becomes its `loss.NAME.*` options."""
 
         weight: NonNegative = 1.0
+        """Of this loss, in its head's sum."""
         start: Share = 0.0
         """The share of training after which it applies. While no loss does, the head uses its usual one."""
 

@@ -29,6 +29,7 @@ class D3pmHead(TokenHead, Diffusing):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(Head.Config):
         noise: Literal["uniform", "absorbing"] = "uniform"
+        """What replaces a token: a random one, or a mask."""
         steps: Annotated[int, Meta(ge=1, le=100_000)] = 1000
         """Of the chain whose bound is the loss."""
         cross_entropy: NonNegative = 1.0

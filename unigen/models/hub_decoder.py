@@ -30,6 +30,7 @@ class HubDecoder(Head, Borrowed):
         settings: dict[str, Any]
         """The model's configuration in transformers."""
         rules: Rules
+        """The model's generation settings."""
         tied: bool = True
         """The output layer shares the embedding's matrix."""
         scale: Positive = 1.0

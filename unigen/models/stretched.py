@@ -30,6 +30,7 @@ class StretchedHead(ParallelHead):
         ratio: Positive | None = None
         """The canvas has `ratio` frames for each of the encoder's, plus `extra`. Both are fitted."""
         extra: Natural | None = None
+        """Frames added to every canvas; by default enough to hold 99.9% of the training targets."""
         slack: Positive = 2.0
         """A fitted canvas is this many times what an average target needs: room for words to move."""
         upsampling: Literal["copy", "kernel"] = "copy"

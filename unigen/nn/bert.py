@@ -29,9 +29,13 @@ SHAPE_SHARE = 0.3  # of a target's first vector, for its case and spacing
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Settings:
     width: Count
+    """Of the pretrained layers' states."""
     attention_heads: Count
+    """In each pretrained layer."""
     feed_forward: Count
+    """The inner width of each pretrained feed-forward block."""
     layers: Count
+    """How many the pretrained encoder has."""
     positions: Count
     """The most tokens in a row."""
     epsilon: Positive
@@ -148,6 +152,7 @@ class Bert(Backbone):
     class Config:
         settings: Settings
         tuning: Literal["tuned", "adapters", "frozen"] = "tuned"
+        """What learns: its layers, only an adapter after each, or nothing."""
         layers: Count | None = None
         """Keep only this many, from the bottom, which is that much faster. By default all."""
         rate_share: Share | None = None
@@ -155,6 +160,7 @@ class Bert(Backbone):
         adapter_width: Count = 64
         """The inner width of each layer's adapter."""
         dropout: Share = 0.1
+        """In its layers, whatever `model.dropout` is."""
         frame_scales: bool = True
         """In int8, take a scale for each frame. One fixed scale is faster, if there are no outliers."""
 
