@@ -1,41 +1,33 @@
 """Inputs to outputs: encode, batch by length, search, and restore the order."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
 from unigen.codecs.audio import AudioCodec
 from unigen.codecs.base import Codec
-from unigen.codecs.constraints import CONSTRAINTS, CONTROLS, ConstraintCodec, Controls
+from unigen.codecs.constraints import CONTROLS, Controls
 from unigen.composing import Run, Sampling, in_pieces, sampled
-from unigen.confidence import calibrate
 from unigen.controls import asked, checked_terms, combined, example_of, require_budgets, with_shared
-from unigen.data.batching import Encoded, collate, cut, tokens_in, unpadded
+from unigen.data.batching import unpadded
 from unigen.decoder import Decoder
 from unigen.decoders.favoured import FAVOURED
-from unigen.decoders.timed import SPANS, Timed
+from unigen.decoders.timed import Timed
 from unigen.engine import Engine
 from unigen.errors import RowTooLong, Undecided, UserError
 from unigen.long_recordings import in_windows
 from unigen.outputs import Output, Part, whole
-from unigen.steering import Steering, broken_promise
-from unigen.streams import Batch, Example
+from unigen.searching import Row, Searcher, batches_of
+from unigen.steering import Steering
+from unigen.streams import Example
 from unigen.task import Task
 from unigen.text.budget import BUDGET, Budget
-from unigen.tracing import Tracing
-from unigen.words import words_of
 
 ACCELERATOR_BATCHES = 32  # times the size that suits a CPU core
 WINDOW_TOKENS = 100_000  # read ahead this far to sort by length; it bounds the memory for any input
 OVERHEADS = 10  # starting a batch costs about this part of a full one
 AUDIO_BATCHES = 16  # recordings are read only this far ahead, so that text comes soon
-
-
-class _Row(NamedTuple):
-    streams: Encoded
-    number: int
-    request: Example
 
 
 class _Long(NamedTuple):
@@ -201,14 +193,14 @@ class Generator:
         steering = self._steering(terms)
         decoder = self.timed() if self.timestamps else self._sampler() if self.sampling else self.decoder
         ahead = AUDIO_BATCHES * self._batch_tokens if self._audio and not self.batch_size else WINDOW_TOKENS
-        waiting: list[_Row | Output] = []
+        waiting: list[Row | Output] = []
         sizes: list[int] = []
         tokens = 0
         for number, example in enumerate(examples):
             row = self._encode(example, number, steering)
             if not isinstance(row, _Long):
                 waiting.append(row)
-                sizes.append(1 if isinstance(row, Output) else tokens_in(row.streams, self._codecs_of(row)))
+                sizes.append(1 if isinstance(row, Output) else self._searcher.size(row))
                 tokens += sizes[-1]
             if at_once or tokens >= ahead or isinstance(row, _Long):
                 yield from map(Part, self._decode_rows(decoder, waiting, sizes))
@@ -231,14 +223,11 @@ class Generator:
     def _batch_tokens(self) -> int:
         return self.decoder.batch_tokens * (1 if str(self.engine.device) == "cpu" else ACCELERATOR_BATCHES)
 
-    def _codecs_of(self, row: _Row) -> Mapping[str, Codec]:
-        return {**self.codecs, CONSTRAINTS: self._constraints} if CONSTRAINTS in row.streams else self.codecs
-
     @property
-    def _constraints(self) -> ConstraintCodec:
-        return ConstraintCodec(self.codecs["target"].tokens())
+    def _searcher(self) -> Searcher:
+        return Searcher(self.task, self.codecs, self.curve, self.trace)
 
-    def _encode(self, example: Example | UserError, number: int, steering: Steering) -> _Row | _Long | Output:
+    def _encode(self, example: Example | UserError, number: int, steering: Steering) -> Row | _Long | Output:
         if isinstance(example, UserError):  # an input that could not be read still has its place
             return Output(error=str(example))
         own, controls = example.get(CONTROLS), steering.controls_for(example)
@@ -257,36 +246,27 @@ class Generator:
             if own and not request.get(FAVOURED):
                 return Output(error=f"the input is blank, but has {' and '.join(asked(own))}")
             return Output(confidence=1.0)
-        return _Row({**row, **streams}, number, request)
+        return Row({**row, **streams}, number, request)
 
     def _decode_rows(
-        self, decoder: Decoder, waiting: Sequence[_Row | Output], sizes: Sequence[int]
+        self, decoder: Decoder, waiting: Sequence[Row | Output], sizes: Sequence[int]
     ) -> list[Output]:
-        rows = {place: row for place, row in enumerate(waiting) if isinstance(row, _Row)}
+        rows = {place: row for place, row in enumerate(waiting) if isinstance(row, Row)}
         outputs = {place: row for place, row in enumerate(waiting) if isinstance(row, Output)}
-        order = sorted(rows, key=sizes.__getitem__, reverse=True)
-        limits = (
-            WINDOW_TOKENS if self.batch_size else self._batch_tokens,
-            self.batch_size or decoder.batch_rows,
+        tokens = WINDOW_TOKENS if self.batch_size else self._batch_tokens
+        batches: Sequence[Sequence[int]] = batches_of(
+            rows, sizes, tokens, self.batch_size or decoder.batch_rows
         )
-        alike: dict[tuple[bool, bool], list[int]] = {}  # by whether they have a budget, and a layout
-        for at in order:
-            request = rows[at].request
-            key = BUDGET in request, CONTROLS in request and request[CONTROLS].lays_out
-            alike.setdefault(key, []).append(at)
-        batches: list[Sequence[int]] = [
-            own for places in alike.values() for own in cut(places, sizes, *limits)
-        ]
         if not self.batch_size:
-            overhead = self._batch_tokens // OVERHEADS
-            batches = [part for batch in batches for part in unpadded(batch, sizes, overhead)]
-        to_budget = self._prepared(decoder.for_budgets()) if any(budget for budget, _ in alike) else decoder
+            batches = [part for batch in batches for part in unpadded(batch, sizes, tokens // OVERHEADS)]
+        has_budgets = any(BUDGET in row.request for row in rows.values())
+        to_budget = self._prepared(decoder.for_budgets()) if has_budgets else decoder
         if any(CONTROLS in row.request for row in rows.values()) and (steered := self.decoder.for_controls()):
             self.engine.prepare(steered)
 
         def work(engine: Engine, places: Sequence[int]) -> list[Output]:
             search = to_budget if BUDGET in rows[places[0]].request else decoder
-            return self._search(engine, search, [rows[at] for at in places])
+            return self._searcher.search(engine, search, [rows[at] for at in places])
 
         for places, results in zip(batches, self.engine.map(work, batches), strict=True):
             outputs.update(zip(places, results, strict=True))
@@ -300,8 +280,8 @@ class Generator:
 
         def decode(engine: Engine, clips: Sequence[Any]) -> list[Output]:
             rows = [self._encode({**example, "source": clip}, number, steering) for clip in clips]
-            heard = [row for row in rows if isinstance(row, _Row)]
-            found = iter(self._search(engine, decoder, heard) if heard else ())
+            heard = [row for row in rows if isinstance(row, Row)]
+            found = iter(self._searcher.search(engine, decoder, heard) if heard else ())
             settled = (row.refusal if isinstance(row, _Long) else row for row in rows)
             return [row if isinstance(row, Output) else next(found) for row in settled]
 
@@ -315,44 +295,3 @@ class Generator:
             overlap=overlap,
             timestamps=self.timestamps,
         )
-
-    def _search(self, engine: Engine, decoder: Decoder, rows: Sequence[_Row]) -> list[Output]:
-        tracing = Tracing(engine, self.codecs, len(rows))
-        if any(CONSTRAINTS in row.streams for row in rows):
-            none = {CONSTRAINTS: self._constraints.encode(Controls())}
-            rows = [row._replace(streams={**none, **row.streams}) for row in rows]
-        encoded, numbers, requests = zip(*rows, strict=True)
-        streams = collate(encoded, numbers, self._codecs_of(rows[0])).map(engine.array).streams
-        batch = Batch(streams, numbers, requests)
-        found = decoder.search(engine, batch, tracing if self.trace else None)
-        streams = {name: stream.map(engine.to_numpy) for name, stream in found.streams.items()}
-        spans = streams.pop(SPANS, None)
-        confidences = [calibrate(score, self.curve) for score in found.scores.tolist()]
-        passes = found.passes.tolist()
-        unfinished = [False] * len(rows) if found.unfinished is None else found.unfinished.tolist()
-        outputs = []
-        for row in range(len(rows)):
-            values = {
-                name: self.codecs[name].decode(stream.values[row, : stream.lengths[row]])
-                for name, stream in streams.items()
-            }
-            values |= found.written[row] if found.written else {}
-            text = self.task.present({**requests[row], **values})
-            output = Output(
-                text,
-                confidences[row],
-                passes[row],
-                values,
-                tracing.texts[row],
-                unfinished[row],
-                pieces=tracing.pieces[row],
-            )
-            if (budget := requests[row].get(BUDGET)) and budget.load(text) > 1:
-                output = replace(output, text=budget.cut(text), cut=True, unfinished=False)
-            if broken := broken_promise(requests[row], text):
-                output = Output(error=f"{broken}= does not survive what this task does to the model's text")
-            if spans is not None:
-                timed = (own.values[row, : own.lengths[row]] for own in (streams["target"], spans))
-                output = replace(output, words=words_of(self.codecs["target"].tokens(), *timed))
-            outputs.append(output)
-        return outputs

@@ -46,10 +46,7 @@ class Cache:
             self.limits = (self.limits + stride - 1) // stride
         self._past = [array[:, :0] for array in self.context[1:]]  # each (batch, cached, width)
         self._held = engine.full((self.limits.shape[0], 0), True)  # (batch, cached)
-
-    @property
-    def lengths(self) -> Array:
-        return self.engine.xp.count_nonzero(self._held, axis=1)
+        self.lengths = engine.full(self.limits.shape, 0)
 
     def step(
         self,
@@ -61,12 +58,15 @@ class Cache:
     ) -> Sequence[Array]:
         """Run `stage(model, *options, *state)`, keep the longer cache, and return its other outputs."""
         engine, xp = self.engine, self.engine.xp
-        rows, count = tokens.shape
+        count = tokens.shape[1]
         if positions is None:
-            positions = self.lengths[:, None] + engine.arange(count)
+            positions = self.lengths[:, None] + engine.arange(count) if count > 1 else self.lengths[:, None]
             if self.stride > 1:
                 positions = positions * self.stride
-        self._held = xp.concat([self._held, engine.full((rows, count), True)], axis=1)
+        self._held, self.lengths = (
+            xp.concat([self._held, engine.full(tokens.shape, True)], axis=1),
+            self.lengths + count,
+        )
         visible = self._held[:, None, :]
         if count > 1:
             visible = xp.repeat(visible, count, axis=1)
@@ -80,6 +80,7 @@ class Cache:
         """Roll back: of the last K positions, forget those where `kept` (batch, K) is False."""
         xp = self.engine.xp
         self._held[:, -kept.shape[1] :] &= kept
+        self.lengths = xp.count_nonzero(self._held, axis=1)
         (used,) = xp.nonzero(xp.any(self._held, axis=0))
         count, end = used.shape[0], int(used[-1]) + 1 if used.shape[0] else 0
         taken = used if 4 * count < 3 * end else slice(end)  # a few gaps cost less than a copy
@@ -88,6 +89,6 @@ class Cache:
 
     def select(self, rows: Array, *, same_sources: bool = False) -> None:
         """Keep, repeat or reorder rows. `same_sources` promises that each takes the place of a sibling."""
-        self._held, *self._past = (array[rows] for array in (self._held, *self._past))
+        self.lengths, self._held, *self._past = (own[rows] for own in (self.lengths, self._held, *self._past))
         if not same_sources:
             self.limits, *self.context = (array[rows] for array in (self.limits, *self.context))

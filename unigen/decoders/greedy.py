@@ -81,7 +81,7 @@ def greedy_search(
     size, time = limits.shape[0], -(-int(xp.max(limits)) // group) * group
     written, logs = engine.full((size, time), codec.pad), engine.full((size, time), 0.0)
     rows, last, among = engine.arange(size), engine.full((size, group), first), order.among(engine)
-    noise = noise_for(engine, sampled, time) if sampled else None
+    noise, soonest = noise_for(engine, sampled, time) if sampled else None, int(xp.min(limits))
     for stop in range(group, time + 1, group):
         if listed:
             last, log_probabilities = cache.step(listed.step, last, rows, listed.own, among=among)
@@ -91,19 +91,19 @@ def greedy_search(
             last, log_probabilities = cache.step(
                 random_step, last, noise[rows, stop - group : stop], among=among
             )
-        written[rows, stop - group : stop], logs[rows, stop - group : stop] = last, log_probabilities
+        place = slice(None) if rows.shape[0] == size else rows, slice(stop - group, stop)
+        written[place], logs[place] = last, log_probabilities
         if trace:
             so_far = written[rows]
             shown = xp.minimum(until_end(engine, so_far == codec.end, cache.limits)[0], engine.array(stop))
             trace(rows, order.to_read(engine, so_far, shown))
-        is_open = last[:, 0] != codec.end if group == 1 else xp.all(last != codec.end, axis=1)
-        going = is_open & (cache.limits > stop)
-        if not xp.all(going):  # finished rows leave the batch
-            (active,) = xp.nonzero(going)
+        if stop >= soonest or codec.end in last:  # finished rows leave the batch
+            (active,) = xp.nonzero(xp.all(last != codec.end, axis=1) & (cache.limits > stop))
             if active.shape[0] == 0:
                 break
             rows, last = rows[active], last[active]
             cache.select(active)
+            soonest = int(xp.min(cache.limits))
     lengths, ended = until_end(engine, written == codec.end, limits)
     counts = xp.where(ended, lengths + 1, lengths)
     target, scores = order.to_read(engine, written, lengths), mean_probabilities(engine, logs, counts)

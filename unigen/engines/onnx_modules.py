@@ -129,8 +129,7 @@ class FrameScaledLinear(Int8Product):
 
 class FusedDotProduct(DotProduct):
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor, visible: Tensor) -> Tensor:
-        shape = (queries.shape[0], 1, queries.shape[1], keys.shape[1])
-        bias = torch.where(visible, 0.0, -1e9)[:, None].expand(shape)
+        bias = torch.where(visible, 0.0, -1e9)[:, None].expand(-1, -1, queries.shape[1], -1)
         return symbolic(
             "Attention",
             (queries, keys, values, bias),

@@ -63,18 +63,15 @@ def attend_flat(graph: onnx_ir.Graph) -> None:
         shapes = [own.shape for own in (*split, *flat) if own and own.shape]
         if [len(shape) for shape in shapes] != [4, 4, 4, 3, 3, 3] or not _input_of(joined, "Transpose"):
             continue
-        heads = [shape[1] for shape in shapes[:2]]
-        if not all(isinstance(count, int) for count in heads) or any(
+        heads = [count for shape in shapes[:2] if isinstance(count := shape[1], int)]
+        if len(heads) < 2 or any(
             user.op_type != "Reshape" or user.outputs[0].shape != shapes[3] for user in joined.consumers()
         ):
             continue
         for place, own in enumerate(flat):
             node.replace_input_with(place, own)
-        node.attributes.update(
-            (name, onnx_ir.AttrInt64(name, count))
-            for name, count in zip(("q_num_heads", "kv_num_heads"), heads, strict=True)
-            if isinstance(count, int)
-        )
+        for name, count in zip(("q_num_heads", "kv_num_heads"), heads, strict=True):
+            node.attributes.add(onnx_ir.AttrInt64(name, count))
         node.outputs[0].shape = shapes[3]
         for user in joined.consumers():
             user.replace_input_with(0, node.outputs[0])
