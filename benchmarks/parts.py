@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 import unigen
-from benchmarks import checkpoints, translation, wide
+from benchmarks import against_ar, checkpoints, translation, wide
 from benchmarks.corpora import test_rows
 from benchmarks.demo_runs import demo_runs
 from benchmarks.measuring import show
@@ -88,6 +88,14 @@ def _checkpoints(config: Config) -> Measure:
     for folder in folders:
         checkpoints.prepare(folder)
     return partial(checkpoints.measure, folders, config.root if config.checkpoint else None)
+
+
+def _against_ar(config: Config) -> Measure:
+    runs = {
+        task: [*demo_runs([f"{task}-{model}" for model in ("ar", *models)], config.steps, Path(config.out))]
+        for task, models in against_ar.PRESETS.items()
+    }
+    return partial(against_ar.measure, runs)
 
 
 def _given(config: Config) -> list[str]:
@@ -173,6 +181,7 @@ PARTS = {
     "translation": Part(_translation, ("teacher",), ("ctranslate2",)),
     "wide": Part(_wide, (), ("ctranslate2",)),
     "checkpoints": Part(_checkpoints, (), ("uvicorn",)),
+    "against_ar": Part(_against_ar),
     "espnet": Part(_espnet, ("root",), ("espnet2",)),
     "mask_ctc": Part(_mask_ctc, ("root",), ("espnet2",)),
     "training": Part(_training, ("root", "fairseq.python"), ("espnet2",)),
