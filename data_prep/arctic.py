@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 
 from unigen.data.corpus import Corpus, Split
-from unigen.data.lines import read_lines
 from unigen.data.records import Record
 from unigen.errors import UserError
+from unigen_data_prep.lines import filled_lines
 from unigen_data_prep.recordings import Recordings
 from unigen_data_prep.splits import stable_hash
 
@@ -33,11 +33,8 @@ class Arctic(Corpus):
         )
         folder, recordings = self.root / name, Recordings()
         records = {}
-        for number, line in enumerate(read_lines(prompts), 1):
-            if not line.strip():
-                continue
-            origin, prompt = f"{prompts}:{number}", _PROMPT.fullmatch(line)
-            if not prompt:
+        for origin, line in filled_lines(prompts):
+            if not (prompt := _PROMPT.fullmatch(line)):
                 raise UserError(f"{origin}: expected '( ID \"Text.\" )', but found {line!r:.80}")
             if prompt["id"] in records:
                 raise UserError(f"{origin}: {prompt['id']} is listed twice")

@@ -8,9 +8,9 @@ from pathlib import Path, PurePosixPath
 
 from unigen.data.corpus import Corpus, Split
 from unigen.data.headers import header_key
-from unigen.data.lines import read_lines
 from unigen.data.records import Record
 from unigen.errors import UserError
+from unigen_data_prep.lines import filled_lines
 from unigen_data_prep.recordings import Recordings
 
 _log = logging.getLogger(__name__)
@@ -69,13 +69,13 @@ def _cells(line: str) -> list[str]:
 
 def _rows(path: Path, *columns: str) -> Iterator[tuple[str, list[str]]]:
     """These cells of each row, with its file and line."""
-    lines = ((number, line) for number, line in enumerate(read_lines(path), 1) if line.strip())
-    first, line = next(lines, (1, ""))
+    lines = filled_lines(path)
+    first, line = next(lines, (f"{path}:1", ""))
     header = [header_key(cell) for cell in _cells(line)]
     if missing := [name for name in columns if name not in header]:
-        raise UserError(f"{path}:{first}: the tab-separated header has no column {missing[0]!r}")
+        raise UserError(f"{first}: the tab-separated header has no column {missing[0]!r}")
     places = [header.index(name) for name in columns]
-    for number, line in lines:
+    for origin, line in lines:
         if not max(places) < len(cells := _cells(line)) <= len(header):
-            raise UserError(f"{path}:{number}: {len(cells)} columns, but the header has {len(header)}")
-        yield f"{path}:{number}", [cells[place] for place in places]
+            raise UserError(f"{origin}: {len(cells)} columns, but the header has {len(header)}")
+        yield origin, [cells[place] for place in places]

@@ -2,12 +2,13 @@
 
 from unigen.console import note
 from unigen.data.corpus import Corpus, Split
-from unigen.data.lines import read_lines
 from unigen.data.records import Record
+from unigen_data_prep.lines import filled_lines
+from unigen_data_prep.splits import letters_of
 
 
 def _key(record: Record) -> str:
-    return "".join(filter(str.isalnum, "".join(record.fields["source"]).casefold()))
+    return letters_of("".join(record.fields["source"]))
 
 
 class DailyDialog(Corpus):
@@ -22,9 +23,10 @@ class DailyDialog(Corpus):
         path = self.find(
             f"dailydialog/detok/dialogues_{name}.txt", f"dailydialog/dialogues_{name}.txt", expected=expected
         )
-        rows = ([turn.strip() for turn in line.split("__eou__") if turn.strip()] for line in read_lines(path))
         return [
-            Record({"source": turns}, f"{path}:{number}") for number, turns in enumerate(rows, 1) if turns[1:]
+            Record({"source": turns}, origin)
+            for origin, line in filled_lines(path)
+            if len(turns := [turn.strip() for turn in line.split("__eou__") if turn.strip()]) > 1
         ]
 
     def read(self, split: Split) -> list[Record]:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from unigen.data.corpus import Corpus, Split
-from unigen.data.lines import read_lines
 from unigen.data.records import Record
+from unigen_data_prep.lines import filled_lines
 from unigen_data_prep.recordings import Recordings
 
 
@@ -53,8 +53,7 @@ class LibriSpeech(Corpus):
             raise self.missing(folder / "*/*/*.trans.txt", expected=expected)
         recordings = Recordings()
         for transcript in transcripts:
-            for number, line in enumerate(read_lines(transcript), 1):
-                if line.strip():
-                    origin, (stem, *words) = f"{transcript}:{number}", line.split()
-                    path = recordings.find(transcript.parent, stem, origin)
-                    yield Record({"source": str(path), "target": " ".join(words)}, origin)
+            for origin, line in filled_lines(transcript):
+                stem, *words = line.split()
+                path = recordings.find(transcript.parent, stem, origin)
+                yield Record({"source": str(path), "target": " ".join(words)}, origin)

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from unigen.data.corpus import Corpus, Split
-from unigen.data.lines import read_lines
 from unigen.data.records import Record
 from unigen.errors import UserError
+from unigen_data_prep.lines import filled_lines
 from unigen_data_prep.recordings import Recordings
 
 _EXPECTED = "LJSpeech-1.1/metadata.csv and LJSpeech-1.1/wavs/ID.*"
@@ -23,11 +23,9 @@ class LjSpeech(Corpus):
     def read(self, split: Split) -> list[Record]:
         table = self.find("LJSpeech-1.1/metadata.csv", "LJSpeech/metadata.csv", expected=_EXPECTED)
         recordings, records = Recordings(), []
-        for number, line in enumerate(read_lines(table), 1):
-            if not line.strip():
-                continue
+        for origin, line in filled_lines(table):
             # Not a CSV reader: the quotation marks belong to the text, and are often unpaired.
-            origin, (name, *texts) = f"{table}:{number}", (cell.strip() for cell in line.split("|"))
+            name, *texts = (cell.strip() for cell in line.split("|"))
             if len(texts) not in (1, 2):
                 raise UserError(f"{origin}: expected 'ID|text|text in words', but found {line!r:.80}")
             if _HELD_OUT.get(name.partition("-")[0].upper(), "train") == split:

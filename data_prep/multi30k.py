@@ -6,7 +6,7 @@ from pathlib import Path
 
 from unigen.data.corpus import Corpus, Split
 from unigen.data.files import read_records
-from unigen.data.records import Record
+from unigen.data.records import PAIR, Record
 from unigen.errors import UserError, unknown_name
 
 _LANGUAGES = ("en", "de", "fr", "cs")
@@ -40,7 +40,7 @@ class Multi30k(Corpus):
     def read(self, split: Split) -> Sequence[Record]:
         stem = {"train": "train", "valid": "val", "test": self.config.test_set}[split]
         paths = [str(self._file(f"{stem}.{code}")) for code in (self.config.source, self.config.target)]
-        return read_records(paths, {"source": (), "target": ()})
+        return read_records(paths, PAIR)
 
     def _file(self, name: str) -> Path:
         config = self.config

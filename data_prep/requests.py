@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from unigen.data.corpus import Corpus, Split
-from unigen.data.lines import read_lines
 from unigen.data.records import Record
 from unigen.errors import UserError
 from unigen.text.tokenised import detokenise
+from unigen_data_prep.lines import filled_lines
 from unigen_tasks.semantic_parsing.formats import read_tagged_folder
 
 
@@ -28,16 +28,11 @@ class Top(Corpus):
             f"top/{'eval' if split == 'valid' else split}.tsv", expected="top/{train,eval,test}.tsv[.gz]"
         )
         records = []
-        for number, line in enumerate(read_lines(path), 1):
+        for origin, line in filled_lines(path):
             if len(cells := line.split("\t")) != 3:
-                if line.strip():
-                    raise UserError(
-                        f"{path}:{number}: expected the text, its tokens and a tree, with tabs between"
-                    )
-            elif self.config.unsupported or not cells[2].startswith("[IN:UNSUPPORTED"):
-                records.append(
-                    Record({"source": detokenise(cells[1]), "target": cells[2]}, f"{path}:{number}")
-                )
+                raise UserError(f"{origin}: expected the text, its tokens and a tree, with tabs between")
+            if self.config.unsupported or not cells[2].startswith("[IN:UNSUPPORTED"):
+                records.append(Record({"source": detokenise(cells[1]), "target": cells[2]}, origin))
         return records
 
 

@@ -1,6 +1,8 @@
 """Yelp's reviews by sentiment, and Shakespeare in modern words."""
 
+import gzip
 from collections.abc import Sequence
+from pathlib import Path
 
 from unigen.data.corpus import Corpus, Split
 from unigen.data.lines import read_aligned, read_lines
@@ -9,6 +11,14 @@ from unigen.errors import UserError
 from unigen.text.tokenised import detokenise
 
 SENTIMENTS = ("negative", "positive")
+
+
+def _lenient_lines(path: Path) -> list[str]:
+    """One file of rewrites has a byte that is not UTF-8, which `read_lines` would refuse."""
+    with (gzip.open if path.suffix == ".gz" else open)(
+        path, "rt", encoding="utf-8", errors="replace"
+    ) as file:
+        return [line.removesuffix("\n") for line in file]
 
 
 class Yelp(Corpus):
@@ -28,9 +38,7 @@ class Yelp(Corpus):
             rows = [{"source": detokenise(line), "style": style} for line in read_lines(path)]
             for place, name in enumerate(reference_names(4) if split == "test" else ()):
                 file = self.find(f"yelp/multi_ref/reference{place}.{number}", expected=expected)
-                lines = (
-                    file.read_text("utf-8", errors="replace").removesuffix("\n").split("\n")
-                )  # one has a bad byte
+                lines = _lenient_lines(file)
                 if len(lines) != len(rows):
                     raise UserError(f"{file} has {len(lines)} lines, but {path} has {len(rows)}")
                 for row, line in zip(rows, lines, strict=True):

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from unigen.data.corpus import Corpus, Split
-from unigen.data.lines import read_lines
 from unigen.data.records import Record
 from unigen.errors import UserError
-from unigen_data_prep.splits import stable_hash
+from unigen_data_prep.lines import filled_lines
+from unigen_data_prep.splits import letters_of, stable_hash
 
 
 class Tatoeba(Corpus):
@@ -37,15 +37,13 @@ class Tatoeba(Corpus):
         name = f"tatoeba/{self.config.target if from_english else self.config.source}.txt"
         path = self.find(name, expected=f"{name}[.gz], with lines of English<TAB>translation")
         records = []
-        for number, line in enumerate(read_lines(path), 1):
-            if not line.strip():
-                continue
+        for origin, line in filled_lines(path):
             cells = line.split("\t")
             if len(cells) not in (2, 3):  # newer exports add the attribution
-                raise UserError(f"{path}:{number}: expected English<TAB>translation, but found {line!r:.80}")
+                raise UserError(f"{origin}: expected English<TAB>translation, but found {line!r:.80}")
             if _split_of(cells[0]) == split:
                 source, target = cells[:2] if from_english else cells[1::-1]
-                records.append(Record({"source": source, "target": target}, f"{path}:{number}"))
+                records.append(Record({"source": source, "target": target}, origin))
         return records
 
 
@@ -54,5 +52,5 @@ def _split_of(english: str) -> Split:
 
     The file is sorted by length and repeats a sentence for each translation, so position would leak.
     """
-    bucket = stable_hash("".join(filter(str.isalnum, english.casefold()))) % 100
+    bucket = stable_hash(letters_of(english)) % 100
     return "test" if bucket == 0 else "valid" if bucket == 1 else "train"

@@ -15,6 +15,8 @@ from unigen_data_prep.demo.speech import RECORDINGS
 from unigen_data_prep.iwslt14 import Iwslt14
 from unigen_data_prep.librispeech import LibriSpeech
 from unigen_data_prep.multi30k import Multi30k
+from unigen_data_prep.requests import Snips
+from unigen_data_prep.styles import Yelp
 from unigen_data_prep.tatoeba import Tatoeba
 from unigen_data_prep.wmt14 import TRAINING, Wmt14
 
@@ -157,3 +159,20 @@ def test_demo_speech_is_small_and_holds_out_voices() -> None:
     ]
     assert disjoint([{record.text("voice") for record in manifest} for manifest in manifests])
     assert sum(record.path("audio").stat().st_size for part in manifests for record in part) < 2_100_000
+
+
+@pytest.mark.parametrize("ending", ["", ".gz"])
+def test_yelps_rewrites_may_be_gzipped(tmp_path: Path, ending: str) -> None:
+    for style, (text, rewrite) in enumerate([("bad", "good"), ("good", "bad")]):
+        write(tmp_path / f"yelp/sentiment.test.{style}{ending}", text, text)
+        for number in range(4):
+            write(tmp_path / f"yelp/multi_ref/reference{number}.{style}{ending}", rewrite, rewrite)
+    rewrites = column(Yelp(Yelp.Config(), tmp_path), "test", "target_4")
+    assert [text.lower() for text in rewrites] == ["good", "good", "bad", "bad"]
+
+
+@pytest.mark.parametrize("ending", ["", ".gz"])
+def test_a_tagged_folder_may_be_gzipped(tmp_path: Path, ending: str) -> None:
+    for name, line in (("seq.in", "play jazz"), ("seq.out", "O B-genre"), ("label", "play")):
+        write(tmp_path / f"snips/test/{name}{ending}", line)
+    assert column(Snips(Snips.Config(), tmp_path), "test", "target") == ["[IN:play play [SL:genre jazz ] ]"]

@@ -20,13 +20,15 @@ class GrammarCorpus(DemoCorpus):
     """Text pairs drawn from a seeded grammar when they are read."""
 
     sizes: ClassVar[Mapping[Split, int]] = {"train": 3000, "valid": 200, "test": 200}
+    names: ClassVar[tuple[str, ...]] = ("source", "target")
+    """The field that each part of a draw becomes."""
 
     @abstractmethod
     def draw(self, random: Random) -> tuple[Any, ...]:
         """A source, and the one target that it determines."""
 
     def fields(self, drawn: Any) -> dict[str, Any]:
-        return dict(zip(("source", "target"), drawn, strict=True))
+        return dict(zip(self.names, drawn, strict=True))
 
     def read(self, split: Split) -> list[Record]:
         pairs = draw_splits(self.draw, self.sizes)[split]

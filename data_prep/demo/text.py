@@ -66,6 +66,7 @@ class DemoStyles(GrammarCorpus):
     """Synthetic: negative and positive reviews, in pairs."""
 
     task = "style_transfer"
+    names = ("source", "target", "style")
 
     def draw(self, random: Random) -> tuple[str, str, str]:
         pick, side = random.choice, random.randrange(2)
@@ -78,9 +79,6 @@ class DemoStyles(GrammarCorpus):
             frame.format(food, opinion[own], day, name, manner[own]) for own in (1 - side, side)
         )
         return source, target, ("negative", "positive")[side]
-
-    def fields(self, drawn: Any) -> dict[str, Any]:
-        return dict(zip(("source", "target", "style"), drawn, strict=True))
 
 
 class DemoDialogue(GrammarCorpus):
@@ -129,6 +127,7 @@ class DemoQuestions(GrammarCorpus):
     """Synthetic: a sentence, and a question of who, where or when."""
 
     task = "qa"
+    names = ("source", "question", "answer")
 
     def draw(self, random: Random) -> tuple[str, str, str]:
         name, thing, place, day = map(random.choice, (_NAMES, _THINGS, _PLACES, _DAYS))
@@ -139,9 +138,6 @@ class DemoQuestions(GrammarCorpus):
         }
         answer = random.choice(list(asked))
         return f"{name} bought a {thing} in {place} on {day}.", asked[answer], answer
-
-    def fields(self, drawn: Any) -> dict[str, Any]:
-        return dict(zip(("source", "question", "answer"), drawn, strict=True))
 
 
 class DemoReviews(GrammarCorpus):

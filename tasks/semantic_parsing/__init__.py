@@ -9,7 +9,6 @@ from unigen.codecs.base import Codec
 from unigen.data.records import Columns, Record
 from unigen.derived.base import SourceWords
 from unigen.derived.parses import Pointers, SlotTags, Spans
-from unigen.errors import UserError
 from unigen.metrics.base import Metric
 from unigen.metrics.parsing import TreeScore
 from unigen.storage import write_text
@@ -17,6 +16,7 @@ from unigen.streams import Example
 from unigen.task import Answer, Piece, TextTask
 from unigen.text.trees import read_brackets, to_brackets, to_json
 from unigen.text.words import split_words
+from unigen_tasks.origins import blaming
 from unigen_tasks.semantic_parsing.formats import read_parses
 from unigen_tasks.semantic_parsing.repair import over, repaired
 
@@ -29,6 +29,7 @@ class SemanticParsing(TextTask):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(TextTask.Config):
         output: Literal["brackets", "json"] = "brackets"
+        """How a parse is shown. Scores and teaching read the brackets either way."""
 
     columns: ClassVar[Columns] = {
         "source": ("text", "utterance", "request", "query", "input"),
@@ -56,13 +57,11 @@ class SemanticParsing(TextTask):
         """The tree is written anew over all of the text's words."""
         source, tree = record.text("source"), record.text("target")
         words = split_words(source)
-        try:
+        with blaming(record.origin):
             return {
                 "source": source,
                 "target": to_brackets(over(words, *read_brackets(tree), strict=True), words),
             }
-        except UserError as error:
-            raise UserError(f"{record.origin}: {error}") from None
 
     def fit(self, examples: Sequence[Example], folder: Path) -> None:
         labels = {node.label for example in examples for node in read_brackets(example["target"])[0].walk()}

@@ -14,6 +14,7 @@ from unigen.errors import UserError
 from unigen.text.tokenised import detokenise
 from unigen.text.trees import INTENT, SLOT, Node, label_of, slots_of, to_brackets, well_formed
 from unigen.text.words import split_words
+from unigen_tasks.origins import blaming
 
 type Span = tuple[str, int, int]  # a slot's label, and its characters
 
@@ -32,23 +33,25 @@ def _record(origin: str, text: str, intent: str, spans: Sequence[Span]) -> Recor
 
 def _tagged(origin: str, tokens: Sequence[str], tags: Sequence[str], intent: str) -> Record:
     tags = [tag[:1].upper() + tag[1:] for tag in tags]
-    if len(tokens) != len(tags):
-        raise UserError(f"{origin}: there are {len(tokens)} words but {len(tags)} tags")
-    if bad := [tag for tag in tags if not re.fullmatch(r"O|[BI][-_].+", tag)]:
-        raise UserError(f"{origin}: a tag is O, B-NAME or I-NAME, not {bad[0]!r}")
-    starts = list(accumulate((len(token) + 1 for token in tokens), initial=0))
-    try:
+    with blaming(origin):
+        if len(tokens) != len(tags):
+            raise UserError(f"there are {len(tokens)} words but {len(tags)} tags")
+        if bad := [tag for tag in tags if not re.fullmatch(r"O|[BI][-_].+", tag)]:
+            raise UserError(f"a tag is O, B-NAME or I-NAME, not {bad[0]!r}")
+        starts = list(accumulate((len(token) + 1 for token in tokens), initial=0))
         spans = [(slot.label, starts[slot.start], starts[slot.end] - 1) for slot in slots_of(tags)]
         return _record(origin, " ".join(tokens), intent, spans)
-    except UserError as error:
-        raise UserError(f"{origin}: {error}") from None
+
+
+def _plain_or_gzipped(path: Path) -> Path:
+    return next(filter(Path.exists, (path, Path(f"{path}.gz"))), path)
 
 
 def read_tagged_folder(folder: Path) -> list[Record]:
-    rows = enumerate(read_aligned([folder / name for name in ("seq.in", "seq.out", "label")]), 1)
+    paths = [_plain_or_gzipped(folder / name) for name in ("seq.in", "seq.out", "label")]
     return [
-        _tagged(f"{folder / 'seq.in'}:{number}", text.split(), tags.split(), intent)
-        for number, (text, tags, intent) in rows
+        _tagged(f"{paths[0]}:{number}", text.split(), tags.split(), intent)
+        for number, (text, tags, intent) in enumerate(read_aligned(paths), 1)
         if text.strip() or tags.strip()
     ]
 
@@ -114,10 +117,8 @@ def _spans(text: str, slots: Any) -> list[Span]:
 
 def _from_json(record: Record) -> Record:
     text, intent = record.text("source"), record.text("intent")
-    try:
+    with blaming(record.origin):
         return _record(record.origin, text, intent, _spans(text, record.fields["slots"] or []))
-    except UserError as error:
-        raise UserError(f"{record.origin}: {error}") from None
 
 
 def read_trees(path: str) -> list[Record] | None:
