@@ -19,6 +19,7 @@ from unigen.task import Task, TextTask
 
 SAMPLE_RATE, WHISPER_SECONDS = 16_000, 30
 AUDIO_HEADERS = ("audio", "audio_filepath", "path", "file", "wav")
+TRANSCRIPT_HEADERS = ("text", "transcript", "transcription", "sentence")
 
 
 class SpeechTask(Task):
@@ -59,10 +60,7 @@ class SpeechTask(Task):
 class SpeechRecognition(SpeechTask):
     """Speech recognition: recordings to transcripts."""
 
-    columns: ClassVar[Columns] = {
-        "source": AUDIO_HEADERS,
-        "target": ("text", "transcript", "transcription", "sentence"),
-    }
+    columns: ClassVar[Columns] = {"source": AUDIO_HEADERS, "target": TRANSCRIPT_HEADERS}
     main_metric = "wer"
     lower_is_better = True
     in_order = True

@@ -13,6 +13,7 @@ from unigen.metrics.base import Metric
 from unigen.metrics.ngrams import CaselessBleu, Distinct
 from unigen.streams import Example
 from unigen.task import Purpose, TextTask
+from unigen_tasks.origins import blaming
 
 END_OF_TURN = "__eou__"
 ASSISTANT = ("assistant", "gpt", "bot", "model")
@@ -93,10 +94,8 @@ class Dialogue(TextTask):
         return {"source": item if isinstance(item, Mapping | Framed) else self._context(turns_of(item))}
 
     def example(self, record: Record) -> Example:
-        try:
+        with blaming(record.origin):
             turns = turns_of(record.fields["source"])
-        except UserError as error:
-            raise UserError(f"{record.origin}: {error}") from None
         if "target" in record.fields:
             return {"source": self._context(turns), "target": record.text("target")}
         if len(turns) == 1:

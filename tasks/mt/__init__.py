@@ -12,6 +12,7 @@ from unigen.metrics import Bleu, Chrf, EmptyOutputs, RepeatedWords
 from unigen.metrics.base import Metric
 from unigen.streams import Example
 from unigen.task import Task, TextTask
+from unigen_tasks.origins import blaming
 
 
 class Translation(TextTask):
@@ -61,10 +62,8 @@ class Translation(TextTask):
         if self.plain_source:
             return pair
         asked = record.text("language").strip() if "language" in record.fields else None
-        try:
+        with blaming(record.origin):
             language = self._language(asked or None)
-        except UserError as error:
-            raise UserError(f"{record.origin}: {error}") from None
         context = [earlier.text("source") for earlier in record.preceding(self._reach)]
         return {**pair, "source": Framed(pair["source"], language, context)}
 

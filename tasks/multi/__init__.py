@@ -15,6 +15,7 @@ from unigen.errors import Undecided, UserError, unknown_name
 from unigen.metrics.base import Metric, Scores
 from unigen.streams import Example
 from unigen.task import Answer, Piece, Purpose, Task, TextTask
+from unigen_tasks.origins import blaming
 
 MOST_CONTEXT = 64  # turns or sentences; each task gives only as many as it reads
 MOST_REPEATS = 1000
@@ -95,9 +96,10 @@ class MultiTask(TextTask):
         return super().splits(options)
 
     def example(self, record: Record) -> Example:
-        if (name := record.text("task").strip()) not in self._members:
-            raise UserError(f"{record.origin}: {unknown_name('task of this model', name, self._members)}")
-        return Tasked.of(name, self.member(name).example(record))
+        name = record.text("task").strip()
+        with blaming(record.origin):
+            member = self.member(name)
+        return Tasked.of(name, member.example(record))
 
     def prepare(self, examples: Sequence[Example], purpose: Purpose) -> Iterable[Iterable[Example]]:
         """In training, the rows of a task that has fewer than its share are repeated. None is dropped."""
@@ -144,10 +146,8 @@ class MultiTask(TextTask):
         if isinstance(item, Tasked):
             return {"source": item}
         if isinstance(item, Mapping):
-            name, item = (
-                item.get("task") or name,
-                {key: own for key, own in without(item, "task").items() if own or key == "source"},
-            )
+            name = item.get("task") or name
+            item = {key: own for key, own in without(item, "task").items() if own or key == "source"}
             item = item["source"] if item.keys() == {"source"} else item
         if name is None:
             raise Undecided(f"say which task to do: task.task= one of {', '.join(self._members)}")
@@ -187,15 +187,10 @@ class MultiTask(TextTask):
         mains = []
         for name in self._members:
             if rows := [place for place, source in enumerate(sources) if source.task == name]:
-                task, (written, *wanted) = (
-                    self.member(name),
-                    ([own[row] for row in rows] for own in (outputs, *references)),
-                )
+                task = self.member(name)
+                written, *wanted = ([own[row] for row in rows] for own in (outputs, *references))
                 own = task.score(written, wanted, [sources[row].inner for row in rows])
                 scores |= {f"{name}/{key}": value for key, value in own.items()}
-                mains.append(
-                    100 - float(own[task.main_metric])
-                    if task.lower_is_better
-                    else float(own[task.main_metric])
-                )
+                main = float(own[task.main_metric])
+                mains.append(100 - main if task.lower_is_better else main)
         return {"mean": fmean(mains), **scores}

@@ -8,7 +8,7 @@ from unigen.codecs.base import Codec
 from unigen.codecs.framed import Framed
 from unigen.data.files import suffix_of
 from unigen.data.lines import read_text
-from unigen.data.records import Columns, Record
+from unigen.data.records import Columns, Record, reference_names
 from unigen.data.squad import read_articles
 from unigen.derived.base import SourceWords
 from unigen.errors import UserError
@@ -31,6 +31,7 @@ class QuestionAnswering(TextTask):
     @dataclass(frozen=True, kw_only=True, slots=True)
     class Config(TextTask.Config):
         writes: Literal["answer", "question"] = "answer"
+        """A model learns to answer questions, or to ask them."""
 
     columns: ClassVar[Columns] = {"source": PASSAGE, "question": (), "answer": ("answers",)}
     request_columns: ClassVar[Columns | None] = {"question": (), "answer": ()}
@@ -66,11 +67,9 @@ class QuestionAnswering(TextTask):
         passage, question = record.text("source"), record.text("question")
         if not self.answers:
             return {"source": Framed(passage, answer), "target": question}
-        further = {
-            f"target_{n}": own
-            for n, own in enumerate(dict.fromkeys(own for own in others if own != answer), 2)
-        }
-        return {"source": Framed(passage, question), "target": answer, **further}
+        answers = list(dict.fromkeys([answer, *others]))
+        targets = dict(zip(reference_names(len(answers)), answers, strict=True))
+        return {"source": Framed(passage, question), **targets}
 
     def choices(self) -> dict[str, Sequence[str]]:
         return {"question" if self.answers else "answer": ()}
@@ -79,10 +78,8 @@ class QuestionAnswering(TextTask):
         """A mapping of `context` and `question` (or the `answer` to ask for), or those two around a tab."""
         key = "question" if self.answers else "answer"
         if isinstance(item, Mapping):
-            passage, cue = (
-                next((item[name] for name in ("source", *PASSAGE) if name in item), None),
-                item.get(key),
-            )
+            passage = next((item[name] for name in ("source", *PASSAGE) if name in item), None)
+            cue = item.get(key)
         elif isinstance(item, Framed) or not isinstance(item, str):
             return {"source": item}
         else:

@@ -16,6 +16,7 @@ from unigen.metrics.ngrams import Distinct, SelfBleu
 from unigen.streams import Example
 from unigen.task import TRIAL, Purpose, TextTask
 from unigen.text.words import is_unspaced, word_texts
+from unigen_tasks.origins import blaming
 from unigen_tasks.text_diffusion import judges
 
 
@@ -50,10 +51,8 @@ class TextDiffusion(TextTask):
         return {"target": target, "attributes": Attributes()}
 
     def example(self, record: Record) -> Example:
-        try:
+        with blaming(record.origin):
             labels = labels_in(record.fields.get("attributes"))
-        except UserError as error:
-            raise UserError(f"{record.origin}: {error}") from None
         return {"target": record.text("target"), "attributes": labels}
 
     def prepare(self, examples: Sequence[Example], purpose: Purpose) -> Iterable[Iterable[Example]]:

@@ -96,9 +96,9 @@ def _language_model(name: str) -> tuple[Any, Any]:
     from unigen.hub.fetching import fetch
 
     logging.set_verbosity_error()  # type: ignore[no-untyped-call]
-    return fetch(AutoModelForCausalLM, name[3:], dtype="float32").requires_grad_(False), fetch(
-        AutoTokenizer, name[3:]
-    )
+    name = name.removeprefix("hf:")
+    model = fetch(AutoModelForCausalLM, name, dtype="float32").requires_grad_(False)
+    return model, fetch(AutoTokenizer, name)
 
 
 def perplexity(name: str, texts: Sequence[str]) -> float:

@@ -17,6 +17,7 @@ from unigen.synthesis.alignments import start_frames
 from unigen.synthesis.spectrogram import MelSettings, griffin_lim
 from unigen.synthesis.vocoder import NeuralVocoder
 from unigen.task import Task
+from unigen_tasks.asr import AUDIO_HEADERS, TRANSCRIPT_HEADERS
 from unigen_tasks.tts.scoring import against_recordings, intelligibility, spectral_scores
 
 GRIFFIN_LIM = "griffin_lim"
@@ -43,10 +44,7 @@ class SpeechSynthesis(Task):
         max_seconds: Positive = 30.0
         """Longer recordings are refused."""
 
-    columns: ClassVar[Columns] = {
-        "source": ("text", "transcript", "transcription", "sentence"),
-        "target": ("audio", "audio_filepath", "path", "file", "wav"),
-    }
+    columns: ClassVar[Columns] = {"source": TRANSCRIPT_HEADERS, "target": AUDIO_HEADERS}
     inputs = ("source", PROSODY)
     main_metric = "mcd"
     lower_is_better = True
