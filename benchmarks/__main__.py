@@ -5,11 +5,11 @@ python -m benchmarks [only=[PART,...]] [out=DIR] [timing=false] [OPTION=VALUE ..
 
 import sys
 
+from benchmarks.measuring import machine
 from benchmarks.parts import PARTS, Config
 from unigen.cli.arguments import parse
 from unigen.config import build
 from unigen.console import note
-from unigen.engines.processor import processor_name, usable_cores
 from unigen.errors import UserError, unknown_name
 
 
@@ -30,7 +30,7 @@ def chosen_parts(config: Config) -> list[str]:
 def main(config: Config) -> None:
     measures = {name: PARTS[name].prepare(config) for name in chosen_parts(config)}
     for name, measure in measures.items() if config.timing else ():
-        print(f"\n## {name}: {usable_cores()} cores of {processor_name()}", flush=True)
+        print(f"\n## {name}: {machine()}", flush=True)
         measure()
 
 

@@ -23,14 +23,15 @@ from typing import Any
 
 import unigen
 from benchmarks.children import Ask, fairseq_worker
+from benchmarks.corpora import pairs_of
+from benchmarks.measuring import machine
 from unigen.checkpoint import CODECS, Checkpoint
 from unigen.cli.arguments import parse
 from unigen.codecs.text import FILE
 from unigen.config import Count, build
 from unigen.console import table
 from unigen.data.batching import collate
-from unigen.data.splits import Splits
-from unigen.engines.processor import processor_name, usable_cores
+from unigen.engines.processor import usable_cores
 from unigen.errors import UserError
 from unigen.generator import Generator
 from unigen.streams import Array, Stream
@@ -157,16 +158,13 @@ def main(config: Config) -> None:
     for folder, checkpoint in checkpoints.items():
         if checkpoint.options["decoder"]["name"] not in ARCHITECTURES:
             raise UserError(f"{folder} is not decoded by {' or '.join(ARCHITECTURES)}")
-    records = (
-        Splits({"name": "multi30k", "root": config.root}, {"source": (), "target": ()}).read("test") or ()
-    )
-    texts = [record.text("source") for record in records[: config.sentences]]
+    texts = [source for source, _ in pairs_of("multi30k", config.root, "test")[: config.sentences]]
     rows = []
     for folder, checkpoint in checkpoints.items():
         with started(config.python, checkpoint) as peer:
             for iterations in config.iterations or [checkpoint.options["decoder"]["iterations"]]:
                 rows += compare(peer, folder, iterations, texts)
-    print(f"{len(texts)} sentences, {usable_cores()} cores of {processor_name()}\n{table(rows)}")
+    print(f"{len(texts)} sentences, {machine()}\n{table(rows)}")
 
 
 if __name__ == "__main__":

@@ -17,8 +17,8 @@ from typing import Literal
 from matplotlib.figure import Figure
 
 import unigen
-from benchmarks.corpora import test_rows
-from benchmarks.students import Students
+from benchmarks.corpora import pairs_of, test_rows
+from benchmarks.measuring import machine
 from unigen.cli.arguments import parse
 from unigen.codecs.constraints import CONTROLS
 from unigen.comparison import measure
@@ -26,7 +26,6 @@ from unigen.config import Count, Natural, Options, build
 from unigen.console import table
 from unigen.data.files import read_records
 from unigen.data.lines import read_lines
-from unigen.engines.processor import processor_name, usable_cores
 from unigen.evaluation import reference_sets
 from unigen.metrics import Bleu
 from unigen.metrics.ngrams import CaselessBleu
@@ -162,9 +161,7 @@ def controls(config: Config) -> None:
 
 def passes(config: Config) -> None:
     folder = Path(config.presets or Path(config.runs, "presets"))
-    sources, references = zip(
-        *Students(root=config.root, teacher="", out="").pairs(config.split)[:200], strict=True
-    )
+    sources, references = zip(*pairs_of("multi30k", config.root, config.split)[:200], strict=True)
     figure = Figure(figsize=(6, 4), layout="constrained")
     axes = figure.subplots()
     for name, settings in CURVES.items():
@@ -187,6 +184,6 @@ def passes(config: Config) -> None:
 
 if __name__ == "__main__":
     options = build(Config, parse(sys.argv[1:]))
-    print(f"{usable_cores()} cores of {processor_name()}; the {options.split} splits, in int8")
+    print(f"{machine()}; the {options.split} splits, in int8")
     for part in options.only:
         {own.__name__: own for own in (describing, guidance, controls, passes)}[part](options)

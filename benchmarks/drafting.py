@@ -23,18 +23,16 @@ import torch
 import transformers
 
 import unigen
-from benchmarks.corpora import librispeech
+from benchmarks.corpora import librispeech, pairs_of
 from benchmarks.hub_peers import System, in_ctranslate2, in_transformers
+from benchmarks.measuring import across, machine
 from unigen.checkpoint import Checkpoint
 from unigen.cli.arguments import parse
 from unigen.config import Count, build
 from unigen.console import table
 from unigen.data.lines import read_lines, read_text
-from unigen.data.records import PAIR
-from unigen.data.splits import Splits
 from unigen.decoders.verify import DRAFTERS
 from unigen.drafting.drafters import Outside
-from unigen.engines.processor import processor_name, usable_cores
 from unigen.generator import Generator
 from unigen.hub import locate
 from unigen.metrics import Bleu, Chrf, WordErrorRate
@@ -95,11 +93,7 @@ def sample(config: Config) -> tuple[Sequence[Any], Sequence[str | None]]:
         rows = list(zip(*(read_lines(news / f"newstest2014.{side}") for side in ("eng", "deu")), strict=True))
         if config.family == "smollm":
             rows = [(f"Rewrite this more simply: {text}", None) for text, _ in rows]
-    rows = (
-        sorted(rows, key=lambda row: len(row[0]))
-        if config.shortest
-        else rows[:: max(1, len(rows) // config.inputs)]
-    )
+    rows = sorted(rows, key=lambda row: len(row[0])) if config.shortest else across(rows, config.inputs)
     return tuple(zip(*rows[: config.inputs], strict=True))
 
 
@@ -174,9 +168,8 @@ def speed(config: Config) -> list[dict[str, Any]]:
     if config.family == "whisper":
         from benchmarks.pretrained import in_faster_whisper
 
-        inputs, references = zip(
-            *librispeech(config.root)[:: max(1, len(librispeech(config.root)) // config.inputs)], strict=True
-        )
+        clips = librispeech(config.root)
+        inputs, references = zip(*clips[:: max(1, len(clips) // config.inputs)], strict=True)
         systems["faster-whisper int8"] = in_faster_whisper(name)
     elif config.family != "smollm":
         systems["CTranslate2 int8"] = in_ctranslate2(name, config.prefix)
@@ -202,9 +195,7 @@ def speed(config: Config) -> list[dict[str, Any]]:
 
 
 def student(config: Config) -> list[dict[str, Any]]:
-    records = Splits({"name": "tatoeba", "root": config.root}, PAIR).read("test") or []
-    pairs = list({own.text("source"): own.text("target") for own in records}.items())
-    inputs, references = zip(*pairs, strict=True)
+    inputs, references = zip(*dict(pairs_of("tatoeba", config.root, "test")).items(), strict=True)
     model = unigen.load(config.checkpoint)
     systems: dict[str, System] = {
         "student": lambda rows: [own.text for own in model.generate(rows)],
@@ -220,7 +211,7 @@ def student(config: Config) -> list[dict[str, Any]]:
 if __name__ == "__main__":
     options = build(Config, parse(sys.argv[1:]))
     transformers.logging.set_verbosity_error()
-    print(f"{usable_cores()} cores of {processor_name()}; {NAMES[options.family]}, {options.inputs} inputs")
+    print(f"{machine()}; {NAMES[options.family]}, {options.inputs} inputs")
     with tempfile.TemporaryDirectory() as temporary:
         parts = {
             "same": partial(same, scratch=Path(temporary, "drafted")),

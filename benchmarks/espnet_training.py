@@ -11,9 +11,9 @@ from pathlib import Path
 import soundfile
 import torch
 
+from benchmarks.corpora import records_of
 from unigen.config import Options, to_yaml
-from unigen.data.records import PAIR, Record
-from unigen.data.splits import Splits
+from unigen.data.records import Record
 
 EPOCHS, BATCH = 8, 4
 CONFIG, WEIGHTS = "exp/asr/config.yaml", "exp/asr/valid.loss.best.pth"
@@ -108,8 +108,8 @@ def train(
 
 
 def train_on_an4(root: Path, folder: Path) -> None:
-    splits = Splits({"name": "an4", "root": str(root.resolve())}, PAIR)
-    train(splits.read("train") or [], splits.read("valid") or [], folder, MODEL, EPOCHS)
+    training, validation = (records_of("an4", str(root.resolve()), split) for split in ("train", "valid"))
+    train(training, validation, folder, MODEL, EPOCHS)
 
 
 if __name__ == "__main__":

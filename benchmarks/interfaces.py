@@ -2,16 +2,14 @@
 
 import base64
 import json
-import os
-import re
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 
+from benchmarks.children import Server, serving
 from benchmarks.measuring import peak_megabytes, status_of
 from benchmarks.workloads import Workload
 from unigen.errors import UserError
@@ -66,11 +64,11 @@ class CommandLine:
 
 
 class Http:
-    def __init__(self, server: subprocess.Popen[str], connection: HTTPConnection) -> None:
+    def __init__(self, server: Server, connection: HTTPConnection) -> None:
         self.server, self.connection = server, connection
 
-    def ask(self, path: str, body: bytes | None = None) -> tuple[int, bytes]:
-        self.connection.request("POST" if body else "GET", path, body, {"Content-Type": "application/json"})
+    def post(self, body: bytes) -> tuple[int, bytes]:
+        self.connection.request("POST", "/v1/generate", body, {"Content-Type": "application/json"})
         reply = self.connection.getresponse()
         return reply.status, reply.read()
 
@@ -82,10 +80,10 @@ class Http:
 
         def run() -> list[str]:
             try:
-                status, content = self.ask("/v1/generate", body)
+                status, content = self.post(body)
             except ConnectionError:  # the server closes a connection that idles during the others' turns
                 self.connection.close()
-                status, content = self.ask("/v1/generate", body)
+                status, content = self.post(body)
             if status != 200:
                 raise UserError(f"unigen serve answered {status}: {content.decode()}")
             return [row["output"] for row in json.loads(content)["outputs"]]
@@ -98,20 +96,5 @@ class Http:
 
 @contextmanager
 def served(folder: Path) -> Iterator[Http]:
-    """A server of our own on the loopback address, once it has warmed up."""
-    command = [sys.executable, "-m", "unigen", "serve", f"checkpoint={folder}", "port=0"]
-    environment = {name: own for name, own in os.environ.items() if name != "UNIGEN_API_KEY"}
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as server:
-        try:
-            said = ""
-            while not (address := re.search(r"^Serving .*:(\d+)$", said, re.MULTILINE)):
-                if not (line := server.stderr.readline()):
-                    raise UserError(f"unigen serve failed: {said}")
-                said += line
-            with closing(HTTPConnection("127.0.0.1", int(address[1]))) as connection:
-                client = Http(server, connection)
-                while client.ask("/health")[0] != 200:
-                    time.sleep(0.05)
-                yield client
-        finally:
-            server.terminate()
+    with serving(folder) as server, closing(HTTPConnection("127.0.0.1", server.port)) as connection:
+        yield Http(server, connection)

@@ -12,6 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.children import UNIGEN
+from benchmarks.measuring import status_of
 from unigen.console import table
 
 WORDS, LENGTHS = 5000, (3, 8)
@@ -32,10 +34,10 @@ def write_corpus(path: Path, pairs: int) -> None:
 
 def measure(arguments: list[str]) -> dict[str, float]:
     """Anonymous memory leaves out mapped files. The kernel keeps no peak of it, so it is sampled."""
-    process = subprocess.Popen([sys.executable, "-m", "unigen", *arguments], stdout=subprocess.DEVNULL)
+    process = subprocess.Popen([*UNIGEN, *arguments], stdout=subprocess.DEVNULL)
     peak = 0
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
-        if found := re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text()):
+        if found := re.search(r"RssAnon:\s*(\d+)", status_of(process.pid)):
             peak = max(peak, int(found[1]))
         time.sleep(POLL_SECONDS)
     _, status, usage = ended

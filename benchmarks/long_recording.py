@@ -21,11 +21,12 @@ import soundfile
 from rapidfuzz.distance.Levenshtein import opcodes
 
 import unigen
+from benchmarks.children import UNIGEN
 from benchmarks.corpora import librispeech
+from benchmarks.measuring import machine
 from unigen.cli.arguments import parse
 from unigen.config import build
 from unigen.console import table
-from unigen.engines.processor import processor_name, usable_cores
 
 RATE = 16_000
 
@@ -52,7 +53,7 @@ def join(clips: Sequence[Path], minutes: float, path: Path) -> list[tuple[int, f
 def transcribe(checkpoint: str, path: Path) -> tuple[dict[str, Any], float, float]:
     """The command's row, its seconds, and its peak memory in MB."""
     options = [f"checkpoint={checkpoint}", f"input={path}", "format=jsonl", "timestamps=true"]
-    start, command = time.perf_counter(), [sys.executable, "-m", "unigen", "generate", *options]
+    start, command = time.perf_counter(), [*UNIGEN, "generate", *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         row, usage = json.load(process.stdout), os.wait4(process.pid, 0)[2]
     return row, time.perf_counter() - start, usage.ru_maxrss / 1024
@@ -99,7 +100,7 @@ def main(config: Config) -> None:
                 "seconds": seconds,
             }
         )
-    print(f"{usable_cores()} cores of {processor_name()}\n{table(rows)}")
+    print(f"{machine()}\n{table(rows)}")
 
 
 if __name__ == "__main__":

@@ -12,12 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks import toy
+from benchmarks.children import UNIGEN
 from unigen.cli.arguments import parse
 from unigen.config import Count, Options, build
 from unigen.console import table
 from unigen.engines.processor import processor_name
-
-UNIGEN = [sys.executable, "-m", "unigen"]  # a child's peak memory starts at its parent's, so this loads none
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -52,7 +51,7 @@ def measure(checkpoint: str | Path, count: int, path: Path) -> Options:
 def main(config: Config) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        if not config.checkpoint:
+        if not config.checkpoint:  # trained apart, since a child's peak memory starts at its parent's
             options = [*toy.training(folder, width=32), "train.max_steps=150", "train.validations=1"]
             subprocess.run(
                 [*UNIGEN, "train", *options, f"out={folder / 'run'}"], check=True, stdout=sys.stderr

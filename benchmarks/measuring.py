@@ -1,4 +1,4 @@
-"""What the benchmark's parts share: cached folders, interleaved rounds, their spread, and memory."""
+"""What the benchmark's parts share: cached folders, interleaved rounds, memory and tables."""
 
 import re
 import time
@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 from unigen.console import table
 from unigen.drafts import drafting
+from unigen.engines.processor import processor_name, usable_cores
 
 type Table = list[dict[str, object]]
 
@@ -19,6 +21,15 @@ def building(folder: Path) -> Iterator[Path]:
     with drafting(folder) as draft:
         draft.mkdir()
         yield draft
+
+
+def machine() -> str:
+    return f"{usable_cores()} cores of {processor_name()}"
+
+
+def across[Item](items: Sequence[Item], count: int) -> Sequence[Item]:
+    """At most `count`, evenly spaced."""
+    return items[:: max(1, len(items) // count)][:count]
 
 
 def seconds(job: Callable[[], object]) -> float:
@@ -45,6 +56,21 @@ def peak_megabytes(status: str) -> float:
 
 def status_of(process: int | str = "self") -> str:
     return Path(f"/proc/{process}/status").read_text()
+
+
+def models_table(
+    results: Mapping[str, Mapping[str, Any]], headers: Mapping[str, str], formats: str | Sequence[str]
+) -> str:
+    """Markdown from `comparison.measure`'s results: the keys of `headers`, and then the times."""
+    from tabulate import tabulate
+
+    rows = [
+        [label, *(row[key] for key in headers), row["mean_ms"], 1000 / row["inputs_per_second"]]
+        for label, row in results.items()
+    ]
+    return tabulate(
+        rows, ["Model", *headers.values(), "Batch 1, ms", "Batched, ms"], "github", floatfmt=formats
+    )
 
 
 def show(title: str, rows: Table) -> None:

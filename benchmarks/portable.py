@@ -12,17 +12,16 @@ import re
 import subprocess
 import sys
 import tempfile
-import time
 import urllib.request
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from benchmarks.children import UNIGEN, serving
 from benchmarks.corpora import test_rows
 from unigen.cli.arguments import parse, report
 from unigen.config import Count, build
 
-UNIGEN = (sys.executable, "-m", "unigen")
 LOAD = """
 import importlib.util, sys, unigen
 assert not importlib.util.find_spec("torch")
@@ -47,33 +46,11 @@ def _megabytes(folder: Path) -> float:
     return sum(path.lstat().st_size for path in folder.rglob("*")) / 1e6
 
 
-def _served(
-    command: Sequence[object], inputs: Sequence[object], **options: Path | dict[str, str]
-) -> list[str]:
-    with subprocess.Popen(
-        [*map(str, command), "port=0"], stderr=subprocess.PIPE, text=True, **options
-    ) as server:
-        try:
-            address = next(found[0] for line in server.stderr if (found := re.search(r"http://\S+", line)))
-            while not _is_ready(address):
-                assert server.poll() is None
-            return [_ask(address, item) for item in inputs]
-        finally:
-            server.terminate()
-
-
-def _is_ready(address: str) -> bool:
-    try:
-        return urllib.request.urlopen(f"{address}/health").status == 200
-    except OSError:
-        time.sleep(0.2)
-        return False
-
-
-def _ask(address: str, item: object) -> str:
+def _ask(port: int, item: object) -> str:
     sent = base64.b64encode(item.read_bytes()).decode() if isinstance(item, Path) else item
     body, headers = json.dumps({"inputs": [sent]}).encode(), {"Content-Type": "application/json"}
-    with urllib.request.urlopen(urllib.request.Request(f"{address}/v1/generate", body, headers)) as reply:
+    request = urllib.request.Request(f"http://127.0.0.1:{port}/v1/generate", body, headers)
+    with urllib.request.urlopen(request) as reply:
         return str(json.load(reply)["outputs"][0]["output"])
 
 
@@ -82,24 +59,16 @@ def compare(export: Path, checkpoint: str, inputs: Sequence[object], file: Path)
     expected = _lines(*UNIGEN, "generate", f"checkpoint={checkpoint}", f"input={file}")
     _lines("uv", "venv", "--quiet", "--python", sys.executable, scratch / "venv")
     python = scratch / "venv/bin/python"
-    _lines(
-        "uv",
-        "pip",
-        "install",
-        "--quiet",
-        "--compile-bytecode",
-        "--python",
-        python,
-        "-r",
-        export / "requirements.txt",
-    )
+    install = ("uv", "pip", "install", "--quiet", "--compile-bytecode", "--python", python)
+    _lines(*install, "-r", export / "requirements.txt")
     clean = {"cwd": scratch, "env": {"HOME": str(scratch / "home")}}
     unigen = (python.with_name("unigen"),)
     written = {
         "generate": _lines(*unigen, "generate", f"checkpoint={export}", f"input={file}", **clean),
         "load": _lines(python, "-c", LOAD, export, file, **clean),
-        "serve": _served((*unigen, "serve", f"checkpoint={export}"), inputs, **clean),
     }
+    with serving(export, unigen, **clean) as server:
+        written["serve"] = [_ask(server.port, item) for item in inputs]
     same = {
         f"same by {way}": sum(own == other for own, other in zip(lines, expected, strict=True))
         for way, lines in written.items()

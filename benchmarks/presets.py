@@ -8,8 +8,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from tabulate import tabulate
-
+from benchmarks.measuring import models_table
 from benchmarks.students import Students
 from unigen import plugins
 from unigen.checkpoint import Checkpoint
@@ -20,14 +19,12 @@ from unigen.plotting import plot
 from unigen.training.plan import fitting_models
 
 OTHER_RUNS: dict[str, Options] = {"nat_soft": {"model": "nat", "model.heads.masked.inputs": "soft"}}
-COLUMNS = {
+HEADERS = {
     "steps": "Steps",
     "bleu": "BLEU",
     "chrf": "chrF",
     "repeated_words": "Repeats, %",
     "passes": "Passes",
-    "mean_ms": "Batch 1, ms",
-    "batched_ms": "Batched, ms",
 }
 
 
@@ -64,11 +61,7 @@ def main() -> None:
 
     for label, row in results.items():
         row["steps"] = Checkpoint(Path(choices[label]["checkpoint"])).findings.step
-        row["batched_ms"] = 1000 / float(row["inputs_per_second"])
-    rows = [[label, *(row[key] for key in COLUMNS)] for label, row in results.items()]
-    print(
-        tabulate(rows, ["Model", *COLUMNS.values()], "github", floatfmt=["", "", *[".1f"] * 4, ".2f", ".2f"])
-    )
+    print(models_table(results, HEADERS, ["", "", *[".1f"] * 4, ".2f", ".2f"]))
     groups = {label: label.partition(",")[0] for label in results}
     plot(results, "bleu", Path(students.out, "presets.png"), groups=groups)
 

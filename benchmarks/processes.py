@@ -16,6 +16,7 @@ import torch
 from safetensors.torch import load_file
 
 from benchmarks import toy
+from benchmarks.children import UNIGEN
 from unigen.cli.arguments import parse
 from unigen.config import Count, Options, build
 from unigen.console import table
@@ -87,7 +88,7 @@ def main(config: Config) -> None:
 
         (scratch / "in.txt").write_text("".join(f"{text}\n" for text in toy.sentences(10_000)))
         command = ["generate", f"checkpoint={folder}", f"input={scratch / 'in.txt'}", "format=jsonl"]
-        subprocess.run([sys.executable, "-m", "unigen", *command, f"output={scratch / 'one'}"], check=True)
+        subprocess.run([*UNIGEN, *command, f"output={scratch / 'one'}"], check=True)
         finish(launch([*command, f"output={scratch / 'two'}"], nodes=2))
         same = (scratch / "one").read_bytes() == (scratch / "two").read_bytes()
     print(f"Weights after {config.steps} steps, less those of one process\n{table(rows)}")

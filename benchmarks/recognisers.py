@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from tabulate import tabulate
-
 import unigen
 from benchmarks.corpora import test_rows
+from benchmarks.measuring import models_table
+from unigen.checkpoint import WEIGHTS
 from unigen.cli.arguments import parse
 from unigen.comparison import measure
 from unigen.config import Count, Options, build, nest
@@ -24,13 +24,7 @@ OTHER_SEARCHES = {
     "ar": "beam",
     **dict.fromkeys(("mask_ctc", "mask_ctc_dlp", "align_refine", "paraformer"), "ctc"),
 }
-COLUMNS = {
-    "wer": "WER",
-    "cer": "CER",
-    "passes": "Passes",
-    "mean_ms": "Batch 1, ms",
-    "batched_ms": "Batched, ms",
-}
+HEADERS = {"wer": "WER", "cer": "CER", "passes": "Passes"}
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -48,17 +42,14 @@ def main(config: Config) -> None:
     shared |= {"train.max_steps": config.steps, "train.validations": 1}
     choices: dict[str, Options] = {}
     for name in config.only:
-        if not ((folder := Path(config.out, name)) / "model.safetensors").exists():
+        if not ((folder := Path(config.out, name)) / WEIGHTS).exists():
             train(nest((shared | {"model": name, "out": str(folder)} | TRAINING.get(name, {})).items()))
         choices[name] = {"checkpoint": folder}
         if other := OTHER_SEARCHES.get(name):
             choices[f"{name}, decoder={other}"] = {"checkpoint": folder, "decoder": other}
     generators = {label: unigen.load(**options) for label, options in choices.items()}
     results = measure(generators, test_rows(folder, config.root, config.split))
-    for row in results.values():
-        row["batched_ms"] = 1000 / float(row["inputs_per_second"])
-    rows = [[label, *(row[key] for key in COLUMNS)] for label, row in results.items()]
-    print(tabulate(rows, ["Model", *COLUMNS.values()], "github", floatfmt=".2f"))
+    print(models_table(results, HEADERS, ".2f"))
 
 
 if __name__ == "__main__":

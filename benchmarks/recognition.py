@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import unigen
+from benchmarks.corpora import clips_of
 from benchmarks.espnet_peer import Recogniser
 from benchmarks.espnet_training import CONFIG, WEIGHTS, train_on_an4
 from unigen.cli.arguments import parse
@@ -19,8 +20,6 @@ from unigen.cli.importing import import_model
 from unigen.config import Count, Share, build
 from unigen.console import table
 from unigen.data.batching import collate
-from unigen.data.records import PAIR
-from unigen.data.splits import Splits
 from unigen.engines.processor import processor_name, usable_cores
 from unigen.generator import Generator
 from unigen.timing import System, latencies, throughputs
@@ -53,8 +52,7 @@ def _ids(generator: Generator, clip: Path) -> list[int]:
 def against_espnet(config: Config, threshold: float) -> list[dict[str, object]]:
     recipe, threads = Path(config.recipe), config.threads or usable_cores()
     checkpoint = imported(Path(config.root), recipe)
-    records = Splits({"name": "an4", "root": config.root}, PAIR).read("test") or []
-    clips, references = [row.path("source") for row in records], [row.text("target") for row in records]
+    clips, references = zip(*clips_of("an4", config.root), strict=True)
     peer = Recogniser(recipe, threshold)
     ours = {
         f"unigen {precision}": unigen.load(

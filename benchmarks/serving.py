@@ -8,22 +8,21 @@ The clients are in this process and share the cores. Under load, every tenth req
 import asyncio
 import json
 import re
-import subprocess
 import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
-from pathlib import Path
 
 import numpy as np
 import uvloop
 
 import unigen
+from benchmarks.children import serving
+from benchmarks.measuring import machine, status_of
 from unigen.cli.arguments import parse, report
 from unigen.config import Count, build
 from unigen.data.lines import read_lines
-from unigen.engines.processor import processor_name, usable_cores
 from unigen.timing import clock, take_turns, throughputs
 
 BAD = (b"{", b'{"inputs": []}', b'{"inputs": ["a"], "controls": {"draft": "b"}}')
@@ -58,7 +57,7 @@ class Client:
 
 
 def megabytes(pid: int) -> float:
-    return int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+    return int(re.search(r"VmRSS:\s+(\d+)", status_of(pid))[1]) / 1024
 
 
 async def steady(port: int, texts: Sequence[str], rate: int) -> list[float]:
@@ -99,7 +98,6 @@ async def loaded(port: int, pid: int, expected: dict[str, str], config: Config) 
         "served, a second": len(right) / config.seconds,
         "replies": len(right),
         "that differ": right.count(False),
-    } | {
         "MB after a quarter": early,
         "MB at the end": megabytes(pid),
     }
@@ -108,35 +106,27 @@ async def loaded(port: int, pid: int, expected: dict[str, str], config: Config) 
 def main(config: Config) -> None:
     texts, model = [line for line in read_lines(config.input) if line.strip()], unigen.load(config.checkpoint)
     expected = dict(zip(texts, (output.text for output in model.generate(texts)), strict=True))
-    command = [sys.executable, "-m", "unigen", "serve", f"checkpoint={config.checkpoint}", "port=0"]
     with (
-        subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server,
+        serving(config.checkpoint) as (pid, port),
         asyncio.Runner(loop_factory=uvloop.new_event_loop) as loop,
     ):
-        try:
-            port = int(re.search(r":(\d+)$", server.stderr.readline())[1])
-            client = loop.run(Client().open(port))
-            while loop.run(client.generate(texts[0])) is None:
-                time.sleep(0.1)
+        client = loop.run(Client().open(port))
 
-            async def singly(inputs: Sequence[str]) -> list[float]:
-                moments = [time.perf_counter()]
-                moments += [(await client.generate(text), time.perf_counter())[1] for text in inputs]
-                return np.diff(moments).tolist()
+        async def singly(inputs: Sequence[str]) -> list[float]:
+            moments = [time.perf_counter()]
+            moments += [(await client.generate(text), time.perf_counter())[1] for text in inputs]
+            return np.diff(moments).tolist()
 
-            alone = take_turns(
-                {"Python": clock(model.generate), "HTTP": lambda own: loop.run(singly(own))}, texts[:500]
-            )
-            results = {f"{name}, median ms": own["p50_ms"] for name, own in alone.items()}
-            results[f"p99 ms at {config.rate} a second"] = float(
-                np.percentile(loop.run(steady(port, texts, config.rate)), 99)
-            )
-            results["offline, a second"] = throughputs({"": model.generate}, texts)[""]
-            report(results | loop.run(loaded(port, server.pid, expected, config)), "text")
-        finally:
-            server.terminate()
+        clocks = {"Python": clock(model.generate), "HTTP": lambda own: loop.run(singly(own))}
+        results = {
+            f"{name}, median ms": own["p50_ms"] for name, own in take_turns(clocks, texts[:500]).items()
+        }
+        waits = loop.run(steady(port, texts, config.rate))
+        results[f"p99 ms at {config.rate} a second"] = float(np.percentile(waits, 99))
+        results["offline, a second"] = throughputs({"": model.generate}, texts)[""]
+        report(results | loop.run(loaded(port, pid, expected, config)), "text")
 
 
 if __name__ == "__main__":
-    print(f"{usable_cores()} cores of {processor_name()}")
+    print(machine())
     main(build(Config, parse(sys.argv[1:])))

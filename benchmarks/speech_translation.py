@@ -10,10 +10,10 @@ from typing import Literal
 
 import unigen
 from benchmarks.corpora import test_rows
+from benchmarks.measuring import across, machine
 from unigen.cli.arguments import parse
 from unigen.config import Count, build
 from unigen.console import table
-from unigen.engines.processor import processor_name, usable_cores
 from unigen.metrics import Bleu, Chrf
 from unigen.metrics.bootstrap import Bootstrap
 from unigen.timing import latencies, throughputs
@@ -42,7 +42,7 @@ def main(config: Config) -> None:
     codec = systems[BASELINE].codecs["source"]
     # Unpacking a file costs every system the same, and depends on the format of one's copy.
     clips = [codec.decode(codec.encode(row.example["source"])) for row in rows]
-    print(f"{usable_cores()} cores of {processor_name()}; {len(rows)} rows of the {config.split} split")
+    print(f"{machine()}; {len(rows)} rows of the {config.split} split")
 
     outputs = {name: system.generate(clips) for name, system in systems.items()}
     texts = [[output.text for output in own] for own in outputs.values()]
@@ -60,7 +60,7 @@ def main(config: Config) -> None:
         f"Rescoring adds {gain['bleu_difference']:.2f} BLEU (p = {gain['bleu_p_value']:.3f}).\n", flush=True
     )
 
-    timed = clips[:: max(1, len(clips) // config.timed)][: config.timed]
+    timed = across(clips, config.timed)
     calls = {name: system.generate for name, system in list(systems.items())[:3]}
     alone, batched = latencies(calls, timed), throughputs(calls, timed)
     speed = [

@@ -3,14 +3,16 @@
 import statistics
 import subprocess
 import sys
-import time
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
+
+from benchmarks.measuring import Table, in_turns
 
 ROUNDS = 7
 
 
-def start_times(inputs: Mapping[str, object]) -> list[dict[str, object]]:
+def start_times(inputs: Mapping[str, object]) -> Table:
     """`inputs` has one input for each checkpoint."""
     unigen = str(Path(sys.executable).with_name("unigen"))
     commands = {
@@ -22,12 +24,11 @@ def start_times(inputs: Mapping[str, object]) -> list[dict[str, object]]:
             [unigen, "generate", f"checkpoint={folder}", "input=-"],
             f"{item}\n",
         )
-    times: dict[str, list[float]] = {name: [] for name in commands}
-    for _ in range(ROUNDS + 1):  # the first builds any missing engine
-        for name, (arguments, text) in commands.items():
-            start = time.perf_counter()
-            subprocess.run(arguments, input=text.encode(), check=True, capture_output=True)
-            times[name].append(time.perf_counter() - start)
+    jobs = {
+        name: partial(subprocess.run, arguments, input=text.encode(), check=True, capture_output=True)
+        for name, (arguments, text) in commands.items()
+    }
+    times = in_turns(jobs, ROUNDS + 1)  # the first builds any missing engine
     medians = {name: statistics.median(taken[1:]) for name, taken in times.items()}
     return [
         {"process": name, "ms": 1000 * median, "share of import torch": median / medians["import torch"]}

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import unigen
+from benchmarks.corpora import pairs_of
+from unigen.checkpoint import WEIGHTS
 from unigen.config import Count, Options, Positive, nest
-from unigen.data.splits import Splits
+from unigen.data.corpus import Split
 from unigen.engines.processor import usable_cores
 from unigen.generator import Generator
 from unigen.storage import write_text
@@ -39,11 +41,10 @@ class Students:
             return {"train.max_steps": round(share * self.steps)}
         return {"train.max_minutes": share * self.minutes}
 
-    def pairs(self, split: str) -> list[tuple[str, str]]:
-        records = Splits({"name": "multi30k", "root": self.root}, {"source": (), "target": ()}).read(split)
-        return [(record.text("source"), record.text("target")) for record in records or ()]
+    def pairs(self, split: Split) -> list[tuple[str, str]]:
+        return pairs_of("multi30k", self.root, split)
 
-    def _file(self, split: str) -> str:
+    def _file(self, split: Split) -> str:
         path = Path(self.out, f"{split}.jsonl")
         if not path.exists():
             sources, targets = zip(*self.pairs(split), strict=True)
@@ -63,7 +64,7 @@ class Students:
         commands = [
             nest((shared | runs[name] | {"out": str(folder), "resume": True}).items())
             for name, folder in folders.items()
-            if not (folder / "model.safetensors").exists()
+            if not (folder / WEIGHTS).exists()
         ]
         with self._workers(max_tasks_per_child=1) as pool:  # so that no run finds its kernels warm
             list(pool.map(train, commands))

@@ -13,21 +13,20 @@ import numpy as np
 
 import unigen
 from benchmarks.corpora import test_rows
+from benchmarks.measuring import Table, machine
 from unigen.checkpoint import Checkpoint
 from unigen.cli.arguments import parse
 from unigen.codecs.mel import PITCH, Utterance, durations_in
 from unigen.codecs.phonemes import symbols_of
 from unigen.config import build
 from unigen.console import table
-from unigen.engines.processor import processor_name, usable_cores
+from unigen.engines.processor import usable_cores
 from unigen.evaluation import Row, evaluate
 from unigen.timing import latencies, throughputs
 from unigen.training.listening import align_recording
 from unigen_tasks.tts.scoring import intelligibility, sounded
 
 RECOGNISER = "hf:facebook/wav2vec2-base-960h"
-
-type Table = list[dict[str, object]]
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -139,7 +138,7 @@ def speed(folder: str, rows: Sequence[Row]) -> Table:
 
 if __name__ == "__main__":
     config = build(Config, parse(sys.argv[1:]))
-    print(f"{usable_cores()} cores of {processor_name()}, {config.split} split")
+    print(f"{machine()}, {config.split} split")
     chosen = test_rows(Path(config.checkpoint), config.root, config.split)
     for part in (quality, alignment, controls, speed):
         if part.__name__ in config.only:

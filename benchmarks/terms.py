@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from random import Random
 
 import unigen
+from benchmarks.corpora import pairs_of
 from unigen.cli.arguments import parse
 from unigen.config import Count, Natural, build
 from unigen.console import table
-from unigen.data.splits import Splits
 
 WORD = re.compile(r"\w+(?:[-'’]\w+)*")
 
@@ -44,9 +44,7 @@ def share_present(outputs: Sequence[str], terms: Sequence[Sequence[str]]) -> flo
 
 def compare(config: Config) -> list[dict[str, object]]:
     generator, random = unigen.load(config.checkpoint), Random(config.seed)
-    splits = Splits({"name": "multi30k", "root": config.root}, generator.task.columns)
-    records = (splits.read("test") or [])[: config.sentences]
-    sources, references = ([record.text(side) for record in records] for side in ("source", "target"))
+    sources, references = zip(*pairs_of("multi30k", config.root, "test")[: config.sentences], strict=True)
     terms = [draw_terms(reference, config.words, random) for reference in references]
     constrained = [{"source": source, "terms": own} for source, own in zip(sources, terms, strict=True)]
     results: list[dict[str, object]] = []

@@ -19,11 +19,11 @@ from safetensors import safe_open
 
 import unigen
 from benchmarks.corpora import test_rows
+from benchmarks.measuring import across, machine
 from unigen.cli.arguments import parse
 from unigen.config import Count, Options, build
 from unigen.console import table
 from unigen.data.lines import read_lines
-from unigen.engines.processor import processor_name, usable_cores
 from unigen.evaluation import Row, evaluate, reference_sets
 from unigen.generator import Generator
 from unigen.task import Task
@@ -145,7 +145,7 @@ def report(recipe: str, config: Config) -> None:
     print(f"\n{recipe}: {len(rows)} rows\n{results[recipe].samples(6)}")
     print(table([{"": name} | scores[name] for name in reversed(scores)]))
 
-    timed = [row.example["source"] for row in rows][:: max(1, len(rows) // config.timed)][: config.timed]
+    timed = [row.example["source"] for row in across(rows, config.timed)]
     calls = {name: system.generate for name, system in systems.items()}
     alone, batched = latencies(calls, timed), throughputs(calls, timed, rounds=1)
     print(
@@ -164,6 +164,6 @@ def report(recipe: str, config: Config) -> None:
 
 if __name__ == "__main__":
     options = build(Config, parse(sys.argv[1:]))
-    print(f"{usable_cores()} cores of {processor_name()}; the {options.split} splits, in int8")
+    print(f"{machine()}; the {options.split} splits, in int8")
     for chosen in options.only or RECIPES:
         report(chosen, options)
