@@ -50,7 +50,7 @@ def test_each_singular_value_follows_the_polynomial(shape):
 
 
 @pytest.mark.parametrize("shape", [(24, 72), (72, 24), (24, 24)])
-def test_in_fp32_the_vectors_stay_and_the_values_reach_the_polynomials_band(shape):
+def test_in_fp32_the_vectors_stay_and_the_values_come_near_one(shape):
     torch.manual_seed(0)
     left, _, right = torch.linalg.svd(torch.randn(3, *shape), full_matrices=False)
     values = torch.logspace(0, -2.4, 24).repeat(3, 1)  # down to 0.002 of the norm
@@ -59,7 +59,7 @@ def test_in_fp32_the_vectors_stay_and_the_values_reach_the_polynomials_band(shap
     result = left.mT @ orthogonalise(left * values[:, None] @ right) @ right.mT
     reached = result.diagonal(dim1=1, dim2=2)
     assert torch.allclose(result, reached.diag_embed(), atol=5e-3)
-    assert ((reached[values > 0] > 0.66) & (reached[values > 0] < 1.22)).all()
+    assert ((reached[values > 0] > 0.79) & (reached[values > 0] < 1.11)).all()
     assert reached[values == 0].abs().max() < 1e-3
 
 

@@ -18,9 +18,9 @@ ADAM_BETAS = (0.9, 0.98)
 ADAM_STEP_SIZE = 0.2  # the usual root mean square of AdamW's update (Liu et al., 2025)
 # An iteration with (a, b, c) maps every singular value s to a s + b s^3 + c s^5 (Jordan et al., 2024).
 NEWTON_SCHULZ, ITERATIONS = (3.4445, -4.7750, 2.0315), 5
-# The sum of w s / (s^2 + p) over these (w, p) brings the same values, from 0.002 up, into the same band of
-# 0.67 to 1.22. Its two inverses take half the iterations' work or less, but need fp32.
-POLES = ((0.7117, 0.09358), (0.01521, 4.274e-5))
+# They bring every value above 0.002 to between 0.68 and 1.2. A line and the sum of w s / (s^2 + p) over
+# these (w, p) bring it to between 0.8 and 1.1. Two inverses take half the iterations' work, but need fp32.
+SLOPE, POLES = 0.914, ((0.176, 9.186e-3), (8.758e-3, 1.896e-5))
 FAINTEST = 1e-12  # norm
 CPU_STACK = 2**21  # values that are orthogonalised at once; larger stacks leave the cache
 
@@ -47,7 +47,7 @@ def _rational(gram: Tensor) -> Tensor:
     """The factor for a matrix of any norm, whose square is the trace of its Gram matrix."""
     squares = gram.diagonal(dim1=1, dim2=2).sum(dim=1).clamp_min(FAINTEST**2)[:, None, None]
     unit, identity = gram / squares, torch.eye(gram.shape[1])
-    factor = torch.zeros_like(gram)
+    factor = (SLOPE * identity).repeat(len(gram), 1, 1)
     for weight, pole in POLES:
         factor.add_(
             torch.cholesky_inverse(torch.linalg.cholesky(unit.add(identity, alpha=pole))), alpha=weight
