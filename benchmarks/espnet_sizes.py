@@ -9,14 +9,12 @@ import soundfile
 import torch
 
 import unigen
-from benchmarks.corpora import librispeech
+from benchmarks.corpora import librispeech, records_of
 from benchmarks.espnet_peer import Recogniser
 from benchmarks.espnet_training import BATCH, MODEL, WEIGHTS, train
 from benchmarks.measuring import show
 from benchmarks.recognition import imported
 from unigen.config import Options, merge
-from unigen.data.records import PAIR
-from unigen.data.splits import Splits
 from unigen.engines.processor import usable_cores
 from unigen.timing import latencies
 
@@ -57,7 +55,7 @@ def recipes(root: str, out: Path) -> Iterator[tuple[str, Path]]:
     """ESPnet lays out each folder itself, in a run of two steps."""
     for name, settings in SIZES.items():
         if not (recipe := (out / f"espnet-{name}").absolute()).exists():
-            records = Splits({"name": "an4", "root": str(Path(root).resolve())}, PAIR).read("valid") or []
+            records = records_of("an4", str(Path(root).resolve()), "valid")
             train(records[:: len(records) // (2 * BATCH)], records[:BATCH], recipe, settings, epochs=1)
             _make_talkative(recipe, clips_in(root, out)[0])
         unigen.load(imported(Path(root), recipe))

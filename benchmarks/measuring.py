@@ -9,8 +9,8 @@ from statistics import median
 from typing import Any
 
 from unigen.console import table
-from unigen.drafts import drafting
 from unigen.engines.processor import processor_name, usable_cores
+from unigen.storage import drafting
 
 type Table = list[dict[str, object]]
 

@@ -20,10 +20,11 @@ from faster_whisper import WhisperModel
 
 import unigen
 from benchmarks.corpora import librispeech
+from benchmarks.measuring import machine
 from unigen.cli.arguments import parse
 from unigen.config import build
 from unigen.console import table
-from unigen.engines.processor import processor_name, usable_cores
+from unigen.engines.processor import usable_cores
 from unigen.metrics import WordErrorRate
 
 type System = Callable[[Sequence[Path]], list[str]]
@@ -114,7 +115,7 @@ def main(config: Config) -> None:
     def wer(outputs: Sequence[str], normalise: Callable[[str], str]) -> float:
         return WordErrorRate()(list(map(normalise, outputs)), [list(map(normalise, references))])["wer"]
 
-    print(f"{usable_cores()} cores of {processor_name()}; {len(clips)} clips, {sum(seconds):.0f} s")
+    print(f"{machine()}; {len(clips)} clips, {sum(seconds):.0f} s")
     rows = [
         {
             "": name,

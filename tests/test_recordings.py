@@ -2,6 +2,7 @@
 
 import io
 from itertools import pairwise, product
+from threading import current_thread
 
 import av
 import numpy as np
@@ -197,6 +198,30 @@ def test_a_recording_that_fails_midway_is_refused_alone():
     refused, kept = level_reader().generate([(broken, RATE), (broken[:RATE], RATE)], keep_going=True)
     assert (refused.text, kept.error) == ("", None)
     assert "not numbers" in refused.error
+
+
+def test_recordings_are_read_side_by_side_only_if_they_last(tmp_path, monkeypatch):
+    threaded = pytest.importorskip("unigen.engines.onnx").OnnxEngine(lambda _: {}, None, "", threads=2)
+    generator, readers, encode = level_reader(), set(), AudioCodec.encode
+    signals = [np.repeat([0, *[2, 0] * count], FRAME) / 10 for count in (3, 1, 200, 2, 5, 4, 6)]
+    expected = [output.text for output in generator.generate([(own, RATE) for own in signals])]
+
+    def passing():
+        for signal in signals:
+            soundfile.write(path := tmp_path / "now.wav", signal, RATE)
+            yield path
+            path.unlink()
+
+    threaded.run = generator.engine.run
+    generator.engine = threaded
+    monkeypatch.setattr(AudioCodec, "encode", lambda *own: readers.add(current_thread()) or encode(*own))
+    assert [output.text for output in generator.generate(passing())] == expected
+    readers.clear()
+    short = [(own, RATE) for own in signals if len(own) < RATE]
+    *outputs, lost = generator.generate([*short, tmp_path / "none.wav"], keep_going=True)
+    assert [output.text for output in outputs] == expected[:2] + expected[3:]
+    assert "none.wav" in lost.error
+    assert current_thread() not in readers
 
 
 def test_a_word_that_two_windows_time_differently_is_taken_once():

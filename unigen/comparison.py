@@ -51,7 +51,7 @@ def _run(generator: Generator, inputs: Sequence[Any]) -> list[Output]:
     if isinstance(inputs[0], Row) and generator.task.is_sampled:
         return generator.sample(len(inputs))
     if isinstance(inputs[0], Row):
-        return list(generator.stream(row.example for row in inputs))
+        return list(generator.stream([row.example for row in inputs]))
     return generator.generate(inputs, keep_going=True)
 
 

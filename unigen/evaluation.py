@@ -89,7 +89,7 @@ def evaluate(generator: Generator, rows: Sequence[Row], *, quick: bool = False) 
     """A refused row is reported, and scored as an empty output."""
     if generator.task.is_sampled:
         return _evaluate_samples(generator, rows, quick)
-    task, outputs = generator.task, list(generator.stream(row.example for row in rows))
+    task, outputs = generator.task, list(generator.stream([row.example for row in rows]))
     refused = [f"{row.origin}: {out.error}" for row, out in zip(rows, outputs, strict=True) if out.error]
     if task.speaks:
         scores = task.assess([out.values for out in outputs], [row.example for row in rows], quick=quick)

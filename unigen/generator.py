@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from unigen.codecs.audio import AudioCodec
 from unigen.codecs.base import Codec
 from unigen.codecs.constraints import CONTROLS, Controls
-from unigen.composing import Run, Sampling, in_pieces, sampled
+from unigen.composing import Request, Run, Sampling, in_pieces, sampled
 from unigen.controls import asked, checked_terms, combined, example_of, require_budgets, with_shared
 from unigen.data.batching import unpadded
 from unigen.decoder import Decoder
@@ -114,8 +114,10 @@ class Generator:
         """
         if isinstance(inputs, str | bytes):
             raise UserError("generate takes a list of inputs; put a single one in a list")
-        outputs = []
-        for number, output in enumerate(self.stream(self.requests(inputs, **controls), terms=terms), start=1):
+        requests, outputs = self.requests(inputs, **controls), []
+        for number, output in enumerate(
+            whole(self.parts(requests, terms=terms, lasting=isinstance(inputs, Sequence))), start=1
+        ):
             if output.error and not keep_going:
                 raise UserError(f"input {number}: {output.error}")
             outputs.append(output)
@@ -146,13 +148,13 @@ class Generator:
             for number in range(sampling.samples or 1 if count is None else count)
         )
 
-    def requests(self, inputs: Iterable[Any], /, **controls: Any) -> Iterable[Example | UserError]:
+    def requests(self, inputs: Iterable[Any], /, **controls: Any) -> Iterable[Request]:
         """What `stream` takes for one file's or call's inputs."""
         if controls:
             inputs = (with_shared(item, controls) for item in inputs)
         return self.task.in_context(map(self._request, inputs))
 
-    def checked(self, requests: Iterable[Example | UserError]) -> list[Example | UserError]:
+    def checked(self, requests: Iterable[Request]) -> list[Request]:
         """The same requests, or the error with which `stream` would stop at one of their controls."""
         listed, steering = list(requests), self._steering()
         for request in listed:
@@ -160,7 +162,7 @@ class Generator:
                 steering.controls_for(request)
         return listed
 
-    def _request(self, item: Any) -> Example | UserError:
+    def _request(self, item: Any) -> Request:
         try:
             return item if isinstance(item, UserError) else example_of(item, self.task)
         except Undecided:
@@ -169,26 +171,37 @@ class Generator:
             return error
 
     def stream(
-        self, examples: Iterable[Example | UserError], *, terms: Sequence[str] = (), at_once: bool = False
+        self, examples: Iterable[Request], *, terms: Sequence[str] = (), at_once: bool = False
     ) -> Iterator[Output]:
         """Outputs as they come, in bounded memory. `at_once` answers each example before reading the next."""
         return whole(self.parts(examples, terms=terms, at_once=at_once))
 
     def parts(
-        self, examples: Iterable[Example | UserError], *, terms: Sequence[str] = (), at_once: bool = False
+        self,
+        examples: Iterable[Request],
+        *,
+        terms: Sequence[str] = (),
+        at_once: bool = False,
+        lasting: bool = False,
     ) -> Iterator[Part]:
-        """Like `stream`, but a long recording's output comes a window at a time."""
-        run: Run = lambda requests: whole(self._parts(requests, terms, at_once))  # noqa: E731
+        """Like `stream`, but a long recording's output comes a window at a time.
+
+        `lasting` promises that a recording stays readable once the next is taken, as those of a list do.
+        Then every core reads some, which takes a small model longer than to recognise them.
+        """
+        ahead = (lasting or isinstance(examples, Sequence)) and self._audio is not None and not at_once
+        parts = partial(self._parts, terms=terms, at_once=at_once, side_by_side=ahead)
+        run: Run = lambda requests: whole(parts(requests))  # noqa: E731
         if self.task.composes:
             run = partial(in_pieces, self.task, run)
         if self.sampling:
             run = partial(sampled, run, self.sampling)
         if self.task.composes or self.sampling:
             return map(Part, run(examples))
-        return self._parts(examples, terms, at_once)
+        return parts(examples)
 
     def _parts(
-        self, examples: Iterable[Example | UserError], terms: Sequence[str], at_once: bool
+        self, examples: Iterable[Request], *, terms: Sequence[str], at_once: bool, side_by_side: bool
     ) -> Iterator[Part]:
         steering = self._steering(terms)
         decoder = self.timed() if self.timestamps else self._sampler() if self.sampling else self.decoder
@@ -196,8 +209,13 @@ class Generator:
         waiting: list[Row | Output] = []
         sizes: list[int] = []
         tokens = 0
-        for number, example in enumerate(examples):
-            row = self._encode(example, number, steering)
+
+        def encode(_: Engine, job: tuple[int, Request]) -> Row | _Long | Output:
+            return self._encode(job[1], job[0], steering)
+
+        jobs = enumerate(examples)
+        rows = self.engine.map(encode, jobs) if side_by_side else map(partial(encode, self.engine), jobs)
+        for number, row in enumerate(rows):
             if not isinstance(row, _Long):
                 waiting.append(row)
                 sizes.append(1 if isinstance(row, Output) else self._searcher.size(row))
@@ -227,7 +245,7 @@ class Generator:
     def _searcher(self) -> Searcher:
         return Searcher(self.task, self.codecs, self.curve, self.trace)
 
-    def _encode(self, example: Example | UserError, number: int, steering: Steering) -> Row | _Long | Output:
+    def _encode(self, example: Request, number: int, steering: Steering) -> Row | _Long | Output:
         if isinstance(example, UserError):  # an input that could not be read still has its place
             return Output(error=str(example))
         own, controls = example.get(CONTROLS), steering.controls_for(example)

@@ -51,7 +51,12 @@ class _Shared(Generator):
     opened: Callable[[], Generator]
 
     def parts(
-        self, examples: Iterable[Request], *, terms: Sequence[str] = (), at_once: bool = False
+        self,
+        examples: Iterable[Request],
+        *,
+        terms: Sequence[str] = (),
+        at_once: bool = False,
+        lasting: bool = False,
     ) -> Iterator[Part]:
         cluster, is_text = current(), set(self.task.kinds().values()) == {"tokens"}
         count = 1 if at_once else cluster.size * max(TEXTS if is_text else MEDIA, self.batch_size or 0)

@@ -1,10 +1,14 @@
-"""Writing files so that a crash leaves the old one or the new one, never half."""
+"""Writing files and folders so that a crash leaves the old one or the new one, never half."""
 
 import errno
 import os
 import secrets
+import signal
+import sys
+import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from safetensors import SafetensorError
@@ -65,6 +69,20 @@ def replacing(path: Path) -> Iterator[Path]:
             sync(path.parent)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def drafting(folder: Path) -> Iterator[Path]:
+    """Yield a path to make; it becomes `folder` once the block has succeeded."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        is_main = threading.current_thread() is threading.main_thread()
+        if is_main and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:  # which would skip the cleaning
+            signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+            stack.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(dir=folder.parent, prefix=".draft"))
+        yield Path(scratch, folder.name)
+        Path(scratch, folder.name).replace(folder)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -18,14 +18,13 @@ from unigen.config import Options, as_options, build, merge, without
 from unigen.console import note
 from unigen.data.batching import tokens_in
 from unigen.decoders.verify import DRAFTERS, DrafterName
-from unigen.drafts import drafting
 from unigen.errors import UserError, require_pytorch
 from unigen.evaluation import Row, scored_texts
 from unigen.generator import Generator
 from unigen.hub import HUB, locate
 from unigen.loading import DRAFTER, load_generator
 from unigen.metrics import Chrf
-from unigen.storage import require_unused
+from unigen.storage import drafting, require_unused
 from unigen.streams import Example
 from unigen.timing import system_of, throughputs
 from unigen.training.config import DEFAULT_MINUTES, TrainConfig

@@ -12,12 +12,11 @@ from unigen.cli.arguments import parse
 from unigen.config import Options, as_options, build
 from unigen.console import note
 from unigen.decoder_choice import choose_decoder
-from unigen.drafts import drafting
 from unigen.engines.runtime import INSTRUCTIONS, REQUIREMENTS, RUNTIME, libraries, write_runtime
 from unigen.errors import UserError, require_pytorch
 from unigen.hub import locate
 from unigen.loading import DRAFTER, load_generator
-from unigen.storage import require_unused
+from unigen.storage import drafting, require_unused
 from unigen.stored.outside import INSIDE, divide, in_use, is_public, leaves
 
 CARRIED = {"decoder": "lm", "task": "vocoder"}

@@ -138,7 +138,8 @@ def _write_lines(
     hears = generator.task.kinds().get("source") == "audio"
     keeps_lines = generator.task.keeps_layout and not (config.column or is_table(config.input))
     shares_screen = stream.isatty() and sys.stderr.isatty()
-    for part in generator.parts(generator.requests(items()), terms=split_terms(config.terms), at_once=typed):
+    requests, terms = generator.requests(items()), split_terms(config.terms)
+    for part in generator.parts(requests, terms=terms, at_once=typed, lasting=config.input != "-"):
         origin, item = waiting.popleft() if part.last else waiting[0]
         refused += report(origin, part, with_text=True)
         if config.format == "jsonl" or stream is not sys.stdout:  # a file never gets half a recording's text

@@ -14,14 +14,13 @@ from unigen.console import note
 from unigen.data.records import PAIR
 from unigen.data.splits import Splits
 from unigen.decoder_choice import create_decoder
-from unigen.drafts import drafting
 from unigen.engines.eager import EagerEngine
 from unigen.engines.rehearsal import input_ranges, stage_inputs
 from unigen.errors import UserError
 from unigen.generator import Generator
 from unigen.hub.espnet import Files, Imported, convert
 from unigen.nn.weights import weights_of
-from unigen.storage import require_unused
+from unigen.storage import drafting, require_unused
 
 CALIBRATION_CLIPS = 48
 GAINS = (1.0, 0.3, 0.05)  # of the synthetic speech, since the user's level is not known

@@ -11,11 +11,16 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from unigen.model import Model
+    from unigen.nn.encoder import Memory
+
+
+def read_source(model: Model, memory: Memory) -> tuple[Tensor, ...]:
+    head = model.heads["causal"]
+    return head.limits(memory), *pack(head.read(memory))
 
 
 def start(model: Model, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
-    head, memory = model.heads["causal"], model.encode(values, lengths)
-    return head.limits(memory), *pack(head.read(memory))
+    return read_source(model, model.encode(values, lengths))
 
 
 def extend(model: Model, state: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:

@@ -11,7 +11,7 @@ import numpy as np
 from unigen.config import Count, Natural, NonNegative, Options, Positive, build
 from unigen.console import note
 from unigen.decoder import Decoder, Trace
-from unigen.decoders.cache import Cache, extend
+from unigen.decoders.cache import Cache, extend, read_source
 from unigen.decoders.learnt_drafts import Block, Medusa
 from unigen.decoders.order import Order
 from unigen.decoders.sampling import CHOICES, DRAW
@@ -39,8 +39,8 @@ HEADS = {"medusa": "medusa", "block": "block_draft"}  # by drafter
 
 def begin(model: Model, values: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
     """The encoder's output, for drafters, and then what `Cache` starts from."""
-    head, memory = model.heads["causal"], model.encode(values, lengths)
-    return memory.states, memory.lengths, head.limits(memory), *head.read(memory).arrays()
+    memory = model.encode(values, lengths)
+    return memory.states, memory.lengths, *read_source(model, memory)
 
 
 def score(model: Model, wanted: Tensor, *state: Tensor) -> tuple[Tensor, ...]:

@@ -9,8 +9,8 @@ from os import PathLike, fspath
 from pathlib import Path
 
 from unigen.console import note
-from unigen.drafts import drafting
 from unigen.errors import UserError
+from unigen.storage import drafting
 
 HUB = "hf:"
 CONVERSION = 2  # raise it when the same model would convert differently

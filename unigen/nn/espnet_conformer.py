@@ -140,6 +140,7 @@ class EspnetConformer(Backbone):
         rate_share: Share = 0.1
         """The share of `train.rate` at which it learns; 0 freezes it."""
         dropout: Share = 0.1
+        """On what each block adds to its input."""
         augmentation: Augmentation = field(default_factory=Augmentation)
 
     def __init__(self, config: Config, codec: Codec) -> None:

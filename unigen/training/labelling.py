@@ -92,7 +92,7 @@ def _label(path: Path, teacher: Generator, examples: Sequence[Example]) -> list[
             shown = bar.add_task("Labelling", total=len(examples), completed=done)
             for start in range(done, len(examples), CHUNK):
                 chunk = list(enumerate(firsts[start : start + CHUNK], start))
-                outputs = teacher.stream(examples[number] for number, first in chunk if first == number)
+                outputs = teacher.stream([examples[number] for number, first in chunk if first == number])
                 for number, first in chunk:
                     labels.append(labels[first] if first < number else _label_of(next(outputs)))
                 file.writelines(map(_line, labels[start:]))
