@@ -106,6 +106,21 @@ def test_init_lends_its_labels_only_for_the_same_teaching(train, models, asked, 
         assert asked
 
 
+def test_a_teacher_with_a_language_model_labels_anew(train, data, asked, tmp_path):
+    teacher = train(tmp_path / "ctc", *TINY, *data, "model=ctc")
+    lm = write(tmp_path / "lm.txt", [target for _, target in PAIRS])
+    teaching = [
+        f"teacher={teacher}",
+        "teacher_decoder=ctc_beam",
+        f"teacher_decoder.lm={lm}",
+        "train.max_steps=1",
+    ]
+    first = train(tmp_path / "first", *teaching)
+    asked.clear()
+    train(tmp_path / "second", *teaching, f"init={first}")
+    assert asked
+
+
 def test_a_labelling_key_shows_tags_and_changed_files(tmp_path):
     def key(source):
         return labelling.labelling_key([], [{"source": source}])

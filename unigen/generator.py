@@ -18,7 +18,7 @@ from unigen.engine import Engine
 from unigen.errors import RowTooLong, Undecided, UserError
 from unigen.long_recordings import in_windows
 from unigen.outputs import Output, Part, whole
-from unigen.searching import Row, Searcher, batches_of
+from unigen.searching import EncodedRow, Searcher, batches_of
 from unigen.steering import Steering
 from unigen.streams import Example
 from unigen.task import Task
@@ -187,7 +187,7 @@ class Generator:
         """Like `stream`, but a long recording's output comes a window at a time.
 
         `lasting` promises that a recording stays readable once the next is taken, as those of a list do.
-        Then every core reads some, which takes a small model longer than to recognise them.
+        Then the engine's threads share the reading, which can take longer than a small model does.
         """
         ahead = (lasting or isinstance(examples, Sequence)) and self._audio is not None and not at_once
         parts = partial(self._parts, terms=terms, at_once=at_once, side_by_side=ahead)
@@ -206,11 +206,11 @@ class Generator:
         steering = self._steering(terms)
         decoder = self.timed() if self.timestamps else self._sampler() if self.sampling else self.decoder
         ahead = AUDIO_BATCHES * self._batch_tokens if self._audio and not self.batch_size else WINDOW_TOKENS
-        waiting: list[Row | Output] = []
+        waiting: list[EncodedRow | Output] = []
         sizes: list[int] = []
         tokens = 0
 
-        def encode(_: Engine, job: tuple[int, Request]) -> Row | _Long | Output:
+        def encode(_: Engine, job: tuple[int, Request]) -> EncodedRow | _Long | Output:
             return self._encode(job[1], job[0], steering)
 
         jobs = enumerate(examples)
@@ -245,7 +245,7 @@ class Generator:
     def _searcher(self) -> Searcher:
         return Searcher(self.task, self.codecs, self.curve, self.trace)
 
-    def _encode(self, example: Request, number: int, steering: Steering) -> Row | _Long | Output:
+    def _encode(self, example: Request, number: int, steering: Steering) -> EncodedRow | _Long | Output:
         if isinstance(example, UserError):  # an input that could not be read still has its place
             return Output(error=str(example))
         own, controls = example.get(CONTROLS), steering.controls_for(example)
@@ -264,12 +264,12 @@ class Generator:
             if own and not request.get(FAVOURED):
                 return Output(error=f"the input is blank, but has {' and '.join(asked(own))}")
             return Output(confidence=1.0)
-        return Row({**row, **streams}, number, request)
+        return EncodedRow({**row, **streams}, number, request)
 
     def _decode_rows(
-        self, decoder: Decoder, waiting: Sequence[Row | Output], sizes: Sequence[int]
+        self, decoder: Decoder, waiting: Sequence[EncodedRow | Output], sizes: Sequence[int]
     ) -> list[Output]:
-        rows = {place: row for place, row in enumerate(waiting) if isinstance(row, Row)}
+        rows = {place: row for place, row in enumerate(waiting) if isinstance(row, EncodedRow)}
         outputs = {place: row for place, row in enumerate(waiting) if isinstance(row, Output)}
         tokens = WINDOW_TOKENS if self.batch_size else self._batch_tokens
         batches: Sequence[Sequence[int]] = batches_of(
@@ -298,7 +298,7 @@ class Generator:
 
         def decode(engine: Engine, clips: Sequence[Any]) -> list[Output]:
             rows = [self._encode({**example, "source": clip}, number, steering) for clip in clips]
-            heard = [row for row in rows if isinstance(row, Row)]
+            heard = [row for row in rows if isinstance(row, EncodedRow)]
             found = iter(self._searcher.search(engine, decoder, heard) if heard else ())
             settled = (row.refusal if isinstance(row, _Long) else row for row in rows)
             return [row if isinstance(row, Output) else next(found) for row in settled]

@@ -20,13 +20,15 @@ from unigen.tracing import Tracing
 from unigen.words import words_of
 
 
-class Row(NamedTuple):
+class EncodedRow(NamedTuple):
     streams: Encoded
     number: int
     request: Example
 
 
-def batches_of(rows: Mapping[int, Row], sizes: Sequence[int], tokens: int, most_rows: int) -> list[list[int]]:
+def batches_of(
+    rows: Mapping[int, EncodedRow], sizes: Sequence[int], tokens: int, most_rows: int
+) -> list[list[int]]:
     """The rows' keys, longest first. Rows with a budget, and those with a layout, keep to their own."""
     alike: dict[tuple[bool, bool], list[int]] = {}
     for at in sorted(rows, key=sizes.__getitem__, reverse=True):
@@ -51,15 +53,15 @@ class Searcher(NamedTuple):
     curve: Sequence[Sequence[float]]
     trace: bool
 
-    def _codecs_of(self, row: Row) -> Mapping[str, Codec]:
+    def _codecs_of(self, row: EncodedRow) -> Mapping[str, Codec]:
         if CONSTRAINTS not in row.streams:
             return self.codecs
         return {**self.codecs, CONSTRAINTS: ConstraintCodec(self.codecs["target"].tokens())}
 
-    def size(self, row: Row) -> int:
+    def size(self, row: EncodedRow) -> int:
         return tokens_in(row.streams, self._codecs_of(row))
 
-    def _batch(self, engine: Engine, rows: Sequence[Row]) -> Batch:
+    def _batch(self, engine: Engine, rows: Sequence[EncodedRow]) -> Batch:
         encoded, numbers, requests = zip(*rows, strict=True)
         codecs = self._codecs_of(max(rows, key=lambda row: CONSTRAINTS in row.streams))
         if CONSTRAINTS in codecs:
@@ -67,7 +69,7 @@ class Searcher(NamedTuple):
             encoded = tuple({**none, **streams} for streams in encoded)
         return Batch(collate(encoded, numbers, codecs).map(engine.array).streams, numbers, requests)
 
-    def search(self, engine: Engine, decoder: Decoder, rows: Sequence[Row]) -> list[Output]:
+    def search(self, engine: Engine, decoder: Decoder, rows: Sequence[EncodedRow]) -> list[Output]:
         tracing = Tracing(engine, self.codecs, len(rows))
         found = decoder.search(engine, self._batch(engine, rows), tracing if self.trace else None)
         streams = {name: stream.map(engine.to_numpy) for name, stream in found.streams.items()}

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass, fields
 
-from unigen import plugins
 from unigen.config import Count, Options, build, merge, without
 from unigen.data.splits import inherited_reading, redirected
 from unigen.errors import UserError
+from unigen.model import head_class
 
 FITTED = ("ratio", "extra", "spare")
 """Sizes that a head fits to the data, where their default is None."""
@@ -103,7 +103,7 @@ def relearns_vocabulary(start: Options, task: Options) -> bool:
 
 
 def _unfitted(name: str, head: Options) -> Options:
-    defaults = {own.name: own.default for own in fields(plugins.find("head", head.get("name", name)).Config)}
+    defaults = {own.name: own.default for own in fields(head_class(name, head).Config)}
     return without(head, "intercept", *(key for key in FITTED if defaults.get(key) is None))
 
 

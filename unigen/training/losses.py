@@ -6,6 +6,7 @@ from unigen import plugins
 from unigen.config import Options, merge, named_losses, without
 from unigen.errors import UserError
 from unigen.losses.choice import apply_losses
+from unigen.model import head_class
 
 
 def with_losses(heads: Mapping[str, Options], section: Options) -> dict[str, Options]:
@@ -33,7 +34,7 @@ def with_losses(heads: Mapping[str, Options], section: Options) -> dict[str, Opt
 
 
 def _own_losses(key: str, head: Options) -> Options:
-    kind = plugins.find("head", head.get("name", key))
+    kind = head_class(key, head)
     if not kind.predicts:
         return {}
     losses = named_losses(head["loss"]) if head.get("loss") else dict(kind.usual_loss)

@@ -10,7 +10,7 @@ from unigen.data.splits import DataConfig, data_config
 from unigen.decoder_choice import choose_decoder
 from unigen.errors import UserError
 from unigen.hub import locate
-from unigen.model import Model
+from unigen.model import Model, head_class
 from unigen.streams import Example
 from unigen.task import Task
 from unigen.training.config import RECIPE, RunConfig
@@ -67,7 +67,7 @@ def check_options(config: RunConfig, data: DataConfig, task: Task) -> None:
 
 
 def check_pairs(model: Model.Config, task: Task, examples: Sequence[Example]) -> None:
-    needs = any(plugins.find("head", own.get("name", name)).needs_pairs for name, own in model.heads.items())
+    needs = any(head_class(name, own).needs_pairs for name, own in model.heads.items())
     if needs and not task.has_pairs(examples):
         raise UserError(f"the model {model.name!r} needs pairs; use model=nast, or a run of it as teacher=")
     if not needs and task.has_pairs(examples):

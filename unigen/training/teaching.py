@@ -110,7 +110,9 @@ class Teaching:
 
     def _key(self, folder: Path, examples: Sequence[Example], rows: int) -> str:
         teacher, config = Checkpoint(folder), self.config
-        settings = [teacher.checksum, teacher.options["task"], teacher.options["decoder"]]
+        if (teacher.options["decoder"] | config.teacher_decoder).get("lm"):  # a file, which may have changed
+            return ""
+        settings = [teacher.checksum, *(teacher.options[part] for part in ("task", "model", "decoder"))]
         settings += [config.teacher_decoder, config.task.get("prefix") or ""]
         splicing = config.recombined and (config.recombined, config.seed, rows)
         return labelling_key([settings, splicing], examples)
