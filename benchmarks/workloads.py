@@ -34,7 +34,7 @@ def _recording(sources: Sequence[Any], stem: Path) -> Path:
 
     parts, rates = [], []
     for source in sources:
-        with opened(source) as (rate, frames, read):
+        with opened(source) as (rate, frames, read, _):
             samples = read(frames)
             rates.append(rate)
             parts.append(soxr.resample(samples.reshape(len(samples), -1).mean(axis=1), rate, rates[0]))

@@ -233,8 +233,9 @@ def test_openais_client_transcribes_and_no_request_names_a_file(load, run):
         assert transcribe(sound, response_format="verbose_json").duration > 0.5
         with pytest.raises(openai.BadRequestError, match="cannot read"):
             transcribe(str(path).encode())
-        with pytest.raises(openai.APIStatusError, match="max_audio_seconds"):
-            transcribe(sound_file(np.zeros(60 * 16_000), 16_000, "flac"))
+        for form in ("flac", "mp3"):
+            with pytest.raises(openai.APIStatusError, match="max_audio_seconds"):
+                transcribe(sound_file(np.zeros(60 * 16_000), 16_000, form))
         named = (
             generate(url, [str(path)]),
             generate(url, [{"path": str(path)}]),

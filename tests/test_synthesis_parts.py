@@ -75,6 +75,13 @@ def test_griffin_lim_converges_on_its_spectrogram():
     assert last < min(0.15, first / 2)
 
 
+def test_griffin_lim_has_no_seams_between_its_blocks(monkeypatch):
+    mel = mel_of(SAMPLES)[:50]
+    whole = griffin_lim(mel, SETTINGS, 4)
+    monkeypatch.setattr("unigen.synthesis.spectrogram.BLOCK", 7)
+    np.testing.assert_allclose(griffin_lim(mel, SETTINGS, 4), whole, atol=1e-4)
+
+
 @pytest.mark.parametrize("hz", [85, 130, 220, 410])
 def test_pitch_follows_a_glide_across_a_silence(hz):
     truth = hz * np.linspace(1, 1.2, 16_000)

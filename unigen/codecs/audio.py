@@ -42,7 +42,7 @@ class AudioCodec(Codec):
     def encode(self, value: Any) -> NDArray[np.float32]:
         if isinstance(value, str) and not value.strip():
             return np.zeros(0, np.float32)
-        with opened(value) as (rate, frames, read):
+        with opened(value) as (rate, frames, read, _):
             most = int(self.max_seconds * rate)
             if frames > most or len(samples := read(most + 1)) > most:
                 limit = f"task.max_seconds={self.max_seconds:g}"

@@ -39,6 +39,7 @@ class Reader(NamedTuple):
     rate: int
     frames: int  # may be a little off for a compressed file
     read: Callable[[int], NDArray[np.float32]]  # the next frames (time[, channels]); fewer at the end
+    is_bounded: bool = False  # `read` never gives more than `frames` in all
 
 
 class Window(NamedTuple):
@@ -77,7 +78,7 @@ def _from_file(file: Any, clip: Clip, name: object) -> Reader:
         left -= len(samples)
         return samples
 
-    return Reader(rate, frames, read)
+    return Reader(rate, frames, read, is_bounded=True)
 
 
 def _is_plain(source: BinaryIO) -> bool:
@@ -139,7 +140,7 @@ def _quietest(samples: NDArray[np.float32], first: int, last: int, span: int) ->
 
 def windows(value: Any, seconds: float, context: float) -> Iterator[Window]:
     """Windows of at most `seconds`, which meet at pauses and each reach `context` past them."""
-    with opened(value) as (rate, frames, read):
+    with opened(value) as (rate, frames, read, _):
         size = max(16, int(seconds * rate))
         reach, span = min(round(context * rate), size // 8), max(1, min(round(PAUSE * rate), size // 8))
         held, start, own_start = read(size + 1), 0, 0  # a frame more shows whether the recording goes on

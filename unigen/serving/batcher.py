@@ -124,7 +124,7 @@ def _requests(generator: Generator, job: Job) -> list[Request] | Exception:
 def _answers(generator: Generator, jobs: Sequence[list[Request]]) -> list[list[Output] | Exception]:
     """If a batch fails all the same, its halves run apart, until the fault has only its own job."""
     try:
-        outputs = generator.stream(chain.from_iterable(jobs))
+        outputs = generator.stream([*chain.from_iterable(jobs)])
         return [list(islice(outputs, len(own))) for own in jobs]
     except Exception as error:
         if not (half := len(jobs) // 2):

@@ -21,12 +21,14 @@ LONGEST_TEXT = 1_000_000  # bytes in one request
 
 
 def seconds_of(recordings: Sequence[bytes], most: float) -> float:
-    """Counted from the samples, because a header may lie. One that cannot be read is refused later, alone."""
+    """Samples are counted where a header could understate them. An unreadable one is refused later, alone."""
     total = 0.0
     for recording in recordings:
         try:
-            with opened(recording) as (rate, _, read):
-                while total <= most and (frames := len(read(BLOCK))):
+            with opened(recording) as (rate, frames, read, is_bounded):
+                if is_bounded:
+                    total += frames / rate
+                while not is_bounded and total <= most and (frames := len(read(BLOCK))):
                     total += frames / rate
         except UserError:
             continue

@@ -1,7 +1,8 @@
 """Log-mel spectrograms in the convention of SpeechT5's vocoder, and Griffin-Lim to invert them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from unigen.errors import UserError
 
 FLOOR = 1e-5  # of a mel magnitude: below the noise of 16-bit audio
 MOMENTUM = 0.99  # of fast Griffin-Lim (Perraudin et al., 2013)
+BLOCK = 128  # frames whose spectra stay in a core's cache for a whole iteration
 _KNEE_HZ, _KNEE_MEL, _LOG_STEP = 1000.0, 15.0, np.log(6.4) / 27  # Slaney's scale is linear up to a knee
 
 
@@ -109,16 +111,28 @@ def griffin_lim(mel: NDArray[Any], settings: MelSettings, iterations: int) -> ND
     wanted = np.maximum(np.einsum("tb,bf->tf", 10**mel, _unmix(settings)), 0)
     window, hop = hann(settings.window), settings.hop
     gain = 1 / np.maximum(_overlap(np.tile(window**2, (len(mel), 1)), hop), 0.1)
+    blocks = [slice(start, start + BLOCK) for start in range(0, len(mel), BLOCK)]
+    before = np.zeros(wanted.shape, np.complex64)
 
-    def invert(spectra: NDArray[Any]) -> NDArray[Any]:
-        samples: NDArray[Any] = _overlap(irfft(spectra) * window, hop) * gain
+    def reach(block: slice) -> slice:
+        return slice(block.start * hop, (block.stop - 1) * hop + settings.window)
+
+    def invert(spectra_of: Callable[[slice], NDArray[Any]]) -> NDArray[Any]:
+        samples = np.zeros_like(gain)
+        for block in blocks:
+            samples[reach(block)] += _overlap(irfft(spectra_of(block)) * window, hop)
+        samples *= gain
         return samples
 
+    def improved(samples: NDArray[Any], block: slice) -> NDArray[Any]:
+        consistent = _transform(samples[reach(block)], settings)
+        spectra: NDArray[Any] = consistent - MOMENTUM / (1 + MOMENTUM) * before[block]
+        before[block] = consistent
+        spectra *= wanted[block] / (np.abs(spectra) + 1e-12)
+        return spectra
+
     angles = 2 * np.pi * np.random.default_rng(0).random(wanted.shape, np.float32)
-    spectra = wanted * (np.cos(angles) + 1j * np.sin(angles))
-    before = np.zeros_like(spectra)
+    samples = invert(lambda block: wanted[block] * (np.cos(angles[block]) + 1j * np.sin(angles[block])))
     for _ in range(iterations):
-        consistent = _transform(invert(spectra), settings)
-        spectra, before = consistent - MOMENTUM / (1 + MOMENTUM) * before, consistent
-        spectra *= wanted / (np.abs(spectra) + 1e-12)
-    return invert(spectra)[settings.window // 2 :][: len(mel) * hop]
+        samples = invert(partial(improved, samples))
+    return samples[settings.window // 2 :][: len(mel) * hop]
