@@ -144,5 +144,5 @@ def measure(wide: Wide, field: Sequence[Entrant], out: Path) -> None:
     words = Checkpoint(field[0].folder).codecs["target"].tokens().size
     print(f"\nRANDOM WEIGHTS: width {wide.width}, {words} words, {wide.tokens} tokens in and out.")
     print(_describe_shortlists(field[-1], texts))
-    effort = Effort(batch_sizes=(32, 64), trial=5, alone=40, rounds=3)
+    effort = Effort(batch_sizes=(32, 64), trial=25, alone=100, rounds=3)
     compare(field, texts, lambda _: {"weights": "random"}, out, effort)
