@@ -8,7 +8,8 @@ import sys
 from benchmarks.measuring import machine
 from benchmarks.parts import PARTS, Config
 from unigen.cli.arguments import parse
-from unigen.config import build
+from unigen.cli.main import HELP
+from unigen.config import build, field_names
 from unigen.console import note
 from unigen.errors import UserError, unknown_name
 
@@ -36,6 +37,9 @@ def main(config: Config) -> None:
 
 if __name__ == "__main__":
     try:
-        main(build(Config, parse(sys.argv[1:])))
+        if set(HELP).isdisjoint(sys.argv[1:]):
+            main(build(Config, parse(sys.argv[1:])))
+        else:
+            print(f"{__doc__}\nParts: {', '.join(PARTS)}\nOptions: {', '.join(field_names(Config))}")
     except UserError as error:
         sys.exit(f"error: {error}")

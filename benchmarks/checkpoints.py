@@ -184,7 +184,7 @@ def _growth(found: Mapping[str, Mapping[str, Measured]], job: float) -> dict[str
             for way in (ALONE, TOGETHER)
         },
         "memory grows": memory,
-        "verdict": f"WORSE: {'; '.join(worse)}" if worse else "",
+        "verdict": f"WORSE: {'; '.join(worse)}" if worse else "as the job, or less",
     }
 
 

@@ -78,7 +78,7 @@ def _generate(arguments: Sequence[str]) -> int:
         with destination(config.output, overwrite=config.overwrite) as stream:
             refused = _write_lines(config, *_open(config, loading), stream)
     if refused:
-        note(f"error: refused inputs, whose outputs are empty: {refused}")
+        note(f"error: refused inputs, whose outputs are empty or incomplete: {refused}")
     return 2 if refused else 0
 
 
