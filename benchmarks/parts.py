@@ -154,7 +154,7 @@ def _training(config: Config) -> Measure:
 def _whisper(config: Config) -> Measure:
     from benchmarks import pretrained
 
-    own = pretrained.Config(root=config.root, whisper="openai/whisper-tiny", every=config.every)
+    own = pretrained.Config(root=config.root, every=config.every)
     unigen.load(f"hf:{own.model}")
     return partial(pretrained.main, own)
 

@@ -1,6 +1,6 @@
 """A pretrained recogniser against transformers and faster-whisper, from a file to text, on a quiet machine:
 
-python -m benchmarks.pretrained root=DATA [model=NAME] [whisper=NAME]
+python -m benchmarks.pretrained root=DATA [model=NAME] [whisper=[NAME,...]]
 """
 
 import re
@@ -37,7 +37,7 @@ ALONE = 5  # every so many clips is also timed by itself
 class Config:
     root: str
     model: str = "facebook/wav2vec2-base-960h"
-    whisper: str = "openai/whisper-base"
+    whisper: tuple[str, ...] = ("openai/whisper-base", "openai/whisper-tiny")
     every: int = 1
     """Use only every so many clips."""
 
@@ -93,7 +93,7 @@ def main(config: Config) -> None:
     systems: dict[str, System] = {
         "unigen int8": lambda clips: [output.text for output in ours.generate(clips)],
         "transformers fp32": in_transformers(config.model),
-        "faster-whisper int8": in_faster_whisper(config.whisper),
+        **{f"faster-whisper int8, {name}": in_faster_whisper(name) for name in config.whisper},
     }
     texts = {name: [""] * len(clips) for name in systems}
     together, alone = dict.fromkeys(systems, 0.0), dict.fromkeys(systems, 0.0)
@@ -109,7 +109,7 @@ def main(config: Config) -> None:
             alone[name] += time.perf_counter() - middle
 
     # Whisper's own normaliser forgives its "Mr." and "1st", which the references spell out.
-    whispers = transformers.WhisperTokenizer.from_pretrained(config.whisper).normalize
+    whispers = transformers.WhisperTokenizer.from_pretrained(config.whisper[0]).normalize
     seconds = [soundfile.info(clip).duration for clip in clips]
 
     def wer(outputs: Sequence[str], normalise: Callable[[str], str]) -> float:
