@@ -189,8 +189,8 @@ class Generator:
         `lasting` promises that a recording stays readable once the next is taken, as those of a list do.
         Then the engine's threads share the reading, which can take longer than a small model does.
         """
-        ahead = (lasting or isinstance(examples, Sequence)) and self._audio is not None and not at_once
-        parts = partial(self._parts, terms=terms, at_once=at_once, side_by_side=ahead)
+        side_by_side = (lasting or isinstance(examples, Sequence)) and self._audio is not None and not at_once
+        parts = partial(self._parts, terms=terms, at_once=at_once, side_by_side=side_by_side)
         run: Run = lambda requests: whole(parts(requests))  # noqa: E731
         if self.task.composes:
             run = partial(in_pieces, self.task, run)
@@ -203,7 +203,7 @@ class Generator:
     def _parts(
         self, examples: Iterable[Request], *, terms: Sequence[str], at_once: bool, side_by_side: bool
     ) -> Iterator[Part]:
-        steering = self._steering(terms)
+        steering, searcher = self._steering(terms), self._searcher
         decoder = self.timed() if self.timestamps else self._sampler() if self.sampling else self.decoder
         ahead = AUDIO_BATCHES * self._batch_tokens if self._audio and not self.batch_size else WINDOW_TOKENS
         waiting: list[EncodedRow | Output] = []
@@ -218,7 +218,7 @@ class Generator:
         for number, row in enumerate(rows):
             if not isinstance(row, _Long):
                 waiting.append(row)
-                sizes.append(1 if isinstance(row, Output) else self._searcher.size(row))
+                sizes.append(1 if isinstance(row, Output) else searcher.size(row))
                 tokens += sizes[-1]
             if at_once or tokens >= ahead or isinstance(row, _Long):
                 yield from map(Part, self._decode_rows(decoder, waiting, sizes))

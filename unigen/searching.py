@@ -33,9 +33,8 @@ def batches_of(
     alike: dict[tuple[bool, bool], list[int]] = {}
     for at in sorted(rows, key=sizes.__getitem__, reverse=True):
         request = rows[at].request
-        alike.setdefault((BUDGET in request, CONTROLS in request and request[CONTROLS].lays_out), []).append(
-            at
-        )
+        key = BUDGET in request, CONTROLS in request and request[CONTROLS].lays_out
+        alike.setdefault(key, []).append(at)
     return [batch for places in alike.values() for batch in cut(places, sizes, tokens, most_rows)]
 
 
@@ -53,8 +52,8 @@ class Searcher(NamedTuple):
     curve: Sequence[Sequence[float]]
     trace: bool
 
-    def _codecs_of(self, row: EncodedRow) -> Mapping[str, Codec]:
-        if CONSTRAINTS not in row.streams:
+    def _codecs_of(self, *rows: EncodedRow) -> Mapping[str, Codec]:
+        if not any(CONSTRAINTS in row.streams for row in rows):
             return self.codecs
         return {**self.codecs, CONSTRAINTS: ConstraintCodec(self.codecs["target"].tokens())}
 
@@ -63,7 +62,7 @@ class Searcher(NamedTuple):
 
     def _batch(self, engine: Engine, rows: Sequence[EncodedRow]) -> Batch:
         encoded, numbers, requests = zip(*rows, strict=True)
-        codecs = self._codecs_of(max(rows, key=lambda row: CONSTRAINTS in row.streams))
+        codecs = self._codecs_of(*rows)
         if CONSTRAINTS in codecs:
             none = {CONSTRAINTS: codecs[CONSTRAINTS].encode(Controls())}
             encoded = tuple({**none, **streams} for streams in encoded)

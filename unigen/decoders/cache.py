@@ -68,10 +68,8 @@ class Cache:
             positions = self.lengths[:, None] + engine.arange(count) if count > 1 else self.lengths[:, None]
             if self.stride > 1:
                 positions = positions * self.stride
-        self._held, self.lengths = (
-            xp.concat([self._held, engine.full(tokens.shape, True)], axis=1),
-            self.lengths + count,
-        )
+        self._held = xp.concat([self._held, engine.full(tokens.shape, True)], axis=1)
+        self.lengths = self.lengths + count  # not in place: `positions` may be a view of it
         visible = self._held[:, None, :]
         if count > 1:
             visible = xp.repeat(visible, count, axis=1)

@@ -28,8 +28,9 @@ def seconds_of(recordings: Sequence[bytes], most: float) -> float:
             with opened(recording) as (rate, frames, read, is_bounded):
                 if is_bounded:
                     total += frames / rate
-                while not is_bounded and total <= most and (frames := len(read(BLOCK))):
-                    total += frames / rate
+                else:
+                    while total <= most and (count := len(read(BLOCK))):
+                        total += count / rate
         except UserError:
             continue
     if total > most:

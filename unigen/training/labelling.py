@@ -53,7 +53,8 @@ def labelling_key(settings: object, examples: Sequence[Example]) -> str:
             if isinstance(value, str):
                 marks: object = getattr(value, "__dict__", None)  # a tag or a context
             elif isinstance(value, Path) and value.is_file():
-                marks = value.stat().st_size, value.stat().st_mtime_ns
+                status = value.stat()
+                marks = status.st_size, status.st_mtime_ns
             else:
                 return ""
             digest.update(repr((name, value, marks)).encode())
